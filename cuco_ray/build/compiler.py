@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from cuco_ray.build.audit import audit
@@ -14,6 +15,7 @@ from cuco_ray.build.nvcc import Nvcc
 from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
 from cuco_ray.records import Build, Rejection
+from cuco_ray.source import split_runtime_knobs
 from cuco_ray.workload import OwnCode
 
 # Neither a shared GPU nor the simulator can see a missing fence. The device library's are fixed;
@@ -32,8 +34,11 @@ class Compiler:
 
     def compile(self, source: str) -> Build:
         """Raises Rejection if the source does not build, or calls what a step may not."""
-        key = digest(self._toolchain.fingerprint, repr(self._own), source)
-        library = cached(key, "candidate.so", lambda path: self._build(source, path))
+        key = self._key(source)
+        try:
+            library = cached(key, "candidate.so", partial(self._link, source))
+        except ToolError as error:
+            raise error.rejection() from None
         code = _COMMENT.sub("", "\n".join([source, *(text for _, text in self._own.files)]))
         notes = ("memory ordering unchecked",) if _BY_HAND.search(code) else ()
         return Build(key, library.read_bytes(), notes)
@@ -58,15 +63,24 @@ class Compiler:
             list(pool.map(build, dict.fromkeys(sources)))
             runtime.result()
 
-    def _build(self, source: str, library: Path) -> None:
-        source_file, object_file = library.with_name(SOURCE_NAME), library.with_suffix(".o")
-        source_file.write_text(self._own.lay_out(library.parent, source), encoding="utf-8")
-        try:
-            self._toolchain.compile(source_file, object_file)
-            audit(object_file)
-            self._toolchain.link(object_file, library)
-        except ToolError as error:
-            raise error.rejection() from None
+    def _key(self, source: str) -> str:
+        return digest(self._toolchain.fingerprint, repr(self._own), source)
+
+    def _link(self, source: str, library: Path) -> None:
+        """Sources that differ only in their run-time knobs share one object file."""
+        code, knobs = split_runtime_knobs(source)
+        object_file = cached(self._key(code), "candidate.o", partial(self._compile, code))
+        others = []
+        if knobs:
+            others.append(library.with_name("knobs.cc"))
+            others[0].write_text(knobs, encoding="utf-8")
+        self._toolchain.link(object_file, library, others)
+
+    def _compile(self, source: str, object_file: Path) -> None:
+        source_file = object_file.with_name(SOURCE_NAME)
+        source_file.write_text(self._own.lay_out(object_file.parent, source), encoding="utf-8")
+        self._toolchain.compile(source_file, object_file)
+        audit(object_file)
 
 
 def cuda_target_if_installed() -> Target | None:

@@ -3,7 +3,7 @@
 import platform
 import re
 import shutil
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -83,9 +83,9 @@ class Gxx:
         expanded.write_text(translate(text), encoding="utf-8", errors="surrogateescape")
         self._run([*_CANDIDATE, "-c", expanded.name, "-o", str(object_file)], source.parent)
 
-    def link(self, object_file: Path, library: Path) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[Path]) -> None:
         imports = _imports(object_file)
-        inputs = [str(object_file)]
+        inputs = [str(object_file), *map(str, others)]
         if arrays := [name for name, kind in imports if kind == "TLS" and name[:4] != "_ZSt"]:
             inputs.append(_dynamic_shared(arrays, library.with_name("shared.s")))
         later = [name for name, _ in imports if _FROM_RUNTIME.match(name)]

@@ -1,5 +1,6 @@
 """The toolchain for a GPU."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -44,11 +45,11 @@ class Nvcc:
     def compile(self, source: Path, object_file: Path) -> None:
         self._nvcc(source, object_file, NATIVE / "include", Path())  # and the workload's own
 
-    def link(self, object_file: Path, library: Path) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[Path]) -> None:
         wraps = [f"-Wl,--wrap={name}" for name in _GUARDED]
         # The wrappers alone stay undefined, until the runner loads the library.
         unresolved = [f"-Wl,--ignore-unresolved-symbol=__wrap_{name}" for name in _GUARDED]
-        self._link(library, object_file, self._cuda.nccl, *wraps, *unresolved)
+        self._link(library, object_file, *others, self._cuda.nccl, *wraps, *unresolved)
 
     def build_runtime(self, library: Path) -> None:
         sources = [file for folder in _RUNTIME for file in sorted(folder.glob("*.c[cu]"))]

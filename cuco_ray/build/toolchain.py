@@ -44,8 +44,8 @@ class Toolchain(Protocol):
     def compile(self, source: Path, object_file: Path) -> None:
         """Raises Rejection when the source is at fault."""
 
-    def link(self, object_file: Path, library: Path) -> None:
-        """Raises Rejection when the source is at fault."""
+    def link(self, object_file: Path, library: Path, others: Sequence[Path]) -> None:
+        """`others` are inputs for g++. Raises Rejection when the source is at fault."""
 
     def build_runtime(self, library: Path) -> None:
         """Builds the library that implements native/runner/abi.h."""

@@ -8,6 +8,7 @@ from cuco_ray.source.directives import (
     with_directive,
 )
 from cuco_ray.source.errors import SourceError
+from cuco_ray.source.runtime_knobs import split_runtime_knobs
 
 __all__ = [
     "Block",
@@ -16,6 +17,7 @@ __all__ = [
     "knob_settings",
     "read_directive",
     "require_same_frame",
+    "split_runtime_knobs",
     "strategy_space",
     "with_directive",
 ]

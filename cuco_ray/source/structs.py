@@ -1,4 +1,4 @@
-"""A struct of `static constexpr` settings, with its `// one of:` and `// require:` comments."""
+"""A struct of static settings, with its `// one of:` and `// require:` comments."""
 
 import re
 from collections.abc import Mapping
@@ -64,7 +64,7 @@ def _read(source: str, body: Node) -> Struct:
     comments = [(line_of(node), text_of(node)) for node in find_all(body, "comment")]
     one_of = {line: found[1] for line, text in comments if (found := _ONE_OF.match(text))}
     members: dict[str, Member] = {}
-    for field in filter(_is_constant, body.children):
+    for field in filter(_is_setting, body.children):
         # A trailing comment is taken first, so the next member cannot mistake it for its own.
         line = line_of(field)
         listed = one_of.pop(last_line_of(field), None)
@@ -75,7 +75,8 @@ def _read(source: str, body: Node) -> Struct:
         for name, value in zip(names, field.children_by_field_name("default_value"), strict=False):
             members[text_of(name)] = _member(line, value, choices)
     for line in one_of:
-        raise SourceError(line, "`one of:` belongs beside or just above a static constexpr member")
+        cause = "`one of:` belongs beside or just above a static constexpr or static inline member"
+        raise SourceError(line, cause)
     requirements = tuple(
         Requirement(line, found[1].strip())
         for line, text in comments
@@ -84,9 +85,10 @@ def _read(source: str, body: Node) -> Struct:
     return Struct(source, line_of(body), members, requirements)
 
 
-def _is_constant(node: Node) -> bool:
+def _is_setting(node: Node) -> bool:
     words = {text_of(child) for child in node.children}
-    return node.type == "field_declaration" and {"static", "constexpr"} <= words
+    is_static = node.type == "field_declaration" and "static" in words
+    return is_static and not words.isdisjoint(("constexpr", "inline"))
 
 
 def _member(line: int, node: Node, choices: tuple[Value, ...] | None) -> Member:
@@ -94,7 +96,7 @@ def _member(line: int, node: Node, choices: tuple[Value, ...] | None) -> Member:
         node = node.named_children[0]
     while node.type == "qualified_identifier":
         node = node.children[-1]
-    value = text_of(node) if node.type == "identifier" else _integer(text_of(node))
+    value = text_of(node) if node.type == "identifier" else integer(text_of(node))
     return Member(line, value, (node.start_byte, node.end_byte), choices)
 
 
@@ -102,9 +104,9 @@ def _choices(line: int, listed: str) -> tuple[Value, ...]:
     words = listed.replace(",", " ").split()
     if not words:
         raise SourceError(line, "`one of:` lists no values")
-    return tuple(dict.fromkeys(word if (n := _integer(word)) is None else n for word in words))
+    return tuple(dict.fromkeys(word if (n := integer(word)) is None else n for word in words))
 
 
-def _integer(text: str) -> int | None:
+def integer(text: str) -> int | None:
     found = _INTEGER.fullmatch(text)
     return int(found[1].replace("'", ""), 0) if found else None
