@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["shared", "sim"]
+Kind = Literal["cluster", "shared", "sim"]
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,18 @@ class Topology:
     link_gbps: float = 200.0
     env: Mapping[str, str] = field(default_factory=dict)  # for the runner process
     profile: str = "h100"  # the hardware that `sim` models: a name in configs/hardware, or a file
+    time_sliced: bool = False  # a `cluster` whose ranks take turns on one GPU: for correctness only
+    # What the preflight found, where it differs from a healthy fabric.
+    gin: bool = True
+    lsa_ranks: int | None = None  # how many ranks loads and stores reach; None for a node's
 
     @property
     def world(self) -> int:
         return self.nodes * self.ranks_per_node
+
+    @property
+    def lsa_team(self) -> int:
+        return self.ranks_per_node if self.lsa_ranks is None else self.lsa_ranks
 
     @property
     def simulated(self) -> bool:
@@ -32,4 +40,9 @@ class Topology:
 
     @property
     def label(self) -> str:
+        if self.kind == "cluster":
+            return "time-sliced GPU, for correctness only" if self.time_sliced else "measured"
         return "simulated" if self.simulated else "measured, shared GPU, emulated link"
+
+    def ranks_of(self, node: int) -> range:
+        return range(node * self.ranks_per_node, (node + 1) * self.ranks_per_node)

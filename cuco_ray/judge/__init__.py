@@ -3,5 +3,6 @@
 from cuco_ray.judge.driver import gpu_count, target_for
 from cuco_ray.judge.judge import Judge, compute_alone
 from cuco_ray.judge.local import LocalJudge, Screen
+from cuco_ray.judge.seat import Seat
 
-__all__ = ["Judge", "LocalJudge", "Screen", "compute_alone", "gpu_count", "target_for"]
+__all__ = ["Judge", "LocalJudge", "Screen", "Seat", "compute_alone", "gpu_count", "target_for"]
