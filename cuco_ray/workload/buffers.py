@@ -8,7 +8,7 @@ from cuco_ray.workload.model import Buffer, Role
 from cuco_ray.yaml_file import Value
 
 _REQUIRED = ("role", "dtype", "shape")
-_FOR_RESULTS = ("exact", "tolerance", "replicated")
+_FOR_RESULTS = ("exact", "tolerance", "replicated", "allow_lossy")
 _DTYPE_ALIASES = {
     "float32": ("fp32", "f32", "float"),
     "float16": ("fp16", "f16", "half"),
@@ -29,12 +29,7 @@ def read_buffers(value: Value) -> tuple[Buffer, ...]:
 def _buffer(name: str, value: Value) -> Buffer:
     if not (name.isascii() and name.isidentifier()):
         raise value.error("a buffer's name is made of letters, digits and underscores")
-    keys = value.mapping((*_REQUIRED, "symmetric", *_FOR_RESULTS, "allow_lossy"), _REQUIRED)
-    if "allow_lossy" in keys and keys["allow_lossy"].flag():
-        raise keys["allow_lossy"].error(
-            "the design space has no lossy compression yet; "
-            "give a `tolerance` to admit a candidate that rounds by itself"
-        )
+    keys = value.mapping((*_REQUIRED, "symmetric", *_FOR_RESULTS), _REQUIRED)
     role = _role(keys["role"])
     buffer = Buffer(
         name=name,
@@ -45,12 +40,15 @@ def _buffer(name: str, value: Value) -> Buffer:
         exact="exact" in keys and keys["exact"].flag(),
         tolerance=_tolerance(keys["tolerance"]) if "tolerance" in keys else None,
         replicated="replicated" in keys and keys["replicated"].flag(),
+        allow_lossy="allow_lossy" in keys and keys["allow_lossy"].flag(),
     )
     for key in _FOR_RESULTS:
         if key in keys and not buffer.is_result:
             raise keys[key].error("only an output or inout buffer is compared")
     if buffer.exact and buffer.tolerance is not None:
         raise keys["tolerance"].error("an exact buffer has no tolerance; remove one of the two")
+    if buffer.allow_lossy and (buffer.exact or "int" in buffer.dtype):
+        raise keys["allow_lossy"].error("an exact or integer buffer must equal the reference")
     return buffer
 
 

@@ -31,6 +31,7 @@ class Buffer:
     exact: bool = False
     tolerance: float | None = None  # norm-relative; replaces the bound taken from the baseline
     replicated: bool = False
+    allow_lossy: bool = False  # a candidate that compresses to fp8 gets a wider bound
 
     @property
     def is_read(self) -> bool:
@@ -83,3 +84,8 @@ class Workload:
     reference_at_check_dims: bool = False  # and nowhere else: there, host.cu stands in
     own_code: OwnCode = field(default_factory=OwnCode)
     require: tuple[str, ...] = ()  # expressions that hold at every shape
+
+    @property
+    def allows_loss(self) -> bool:
+        """Whether a directive may compress lossily. The other outputs keep their bounds."""
+        return any(buffer.allow_lossy for buffer in self.buffers)
