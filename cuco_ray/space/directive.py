@@ -55,6 +55,10 @@ class Directive:
         """Dimensions and knobs alike, by name."""
         return self.dimensions | dict(self.knobs)
 
+    @property
+    def lossy(self) -> bool:
+        return self.compression == "fp8"
+
     def with_genes(self, changes: Mapping[str, Value]) -> Self:
         return self.of({**self.genes, **changes})
 
