@@ -91,6 +91,7 @@ class Build:
     library: bytes
     notes: tuple[str, ...] = ()  # caveats for the verdict
     baseline: bool = False  # it may wait on the host, so it is never replayed from a graph
+    lossy: bool = False  # its directive says fp8, so outputs that allow loss get the wider bound
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ _LEAST_BOUND = {
 }
 _TIMES_BASELINE = 2.0
 _WORST_TO_NORM = 4.0  # one element may be this many times further off than the whole
+# Block-scaled e4m3 errs by 2.7% of the norm each time, so this admits five roundings in a row. An
+# element's share is large where big terms of a sum cancel, and their errors do not.
+_LOSS_NORM, _LOSS_WORST = 2.0**-4, 0.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def is_exact(buffer: Buffer) -> bool:
     return buffer.exact or not codec.is_float(buffer.dtype)
 
 
-def bound_for(buffer: Buffer, baseline: Error, elements: int) -> Error:
+def bound_for(buffer: Buffer, baseline: Error, elements: int, lossy: bool = False) -> Error:
     """What a candidate is held to, given the baseline's own error at that shape."""
     if is_exact(buffer):
         return Error(0.0, 0.0, baseline.scale)
@@ -54,6 +57,8 @@ def bound_for(buffer: Buffer, baseline: Error, elements: int) -> Error:
     else:
         norm = max(_LEAST_BOUND[buffer.dtype], _TIMES_BASELINE * baseline.norm)
         worst = max(norm * _WORST_TO_NORM, _TIMES_BASELINE * baseline.worst)
+    if lossy and buffer.allow_lossy:
+        norm, worst = norm + _LOSS_NORM, worst + _LOSS_WORST
     # The norm of a few elements is hardly steadier than one of them.
     return Error(norm * (1 + _WORST_TO_NORM / math.sqrt(max(elements, 1))), worst, baseline.scale)
 

@@ -181,7 +181,7 @@ class Examiner:
     @contextmanager
     def _loaded(self, build: Build, seed: int) -> Iterator[int]:
         self._rig.reseed(seed)
-        self._inspector.forget()
+        self._inspector.forget(build.lossy)
         program = self._rig.load(build.library)
         yield program
         self._rig.group.unload(program)  # not after an exception: the ranks may be stuck

@@ -29,6 +29,7 @@ class Inspector:
         self._results = [buffer for buffer in workload.buffers if buffer.is_result]
         self._rig, self._baseline = rig, baseline
         self._bounds: dict[tuple[object, ...], Error] = {}
+        self._lossy = False
         self._earlier: dict[tuple[object, ...], list[PerRank]] = {}
 
     def learn(self, traces: Sequence[Trace]) -> None:
@@ -46,13 +47,15 @@ class Inspector:
             if not error.norm <= _BASELINE_CEILING:
                 error = Error(0.0, 0.0, scale)  # the inspection below then says what is wrong
             elements = max((values.size for _, _, values in pairs), default=0)
-            self._bounds[_key(dims, buffer)] = bound_for(buffer, error, elements)
+            for lossy in (False, True):
+                self._bounds[lossy, *_key(dims, buffer)] = bound_for(buffer, error, elements, lossy)
         for trace, values in zip(traces, expected, strict=True):
             self._inspect(trace, values)
 
     def require_discrimination(self, first: Trace, second: Trace) -> None:
         """Refuses a workload whose check a candidate could pass without computing."""
         expected = self._expected(second)
+        self.forget(lossy=True)  # the widest bounds that a candidate can get
         for name, forge in (("zeros", self._xp.zeros_like), ("another round's output", None)):
             if all(
                 self._error(forge(raw) if forge else raw, values, buffer, first) is None
@@ -68,8 +71,10 @@ class Inspector:
         """Raises Wrong."""
         self._inspect(trace, self._expected(trace))
 
-    def forget(self) -> None:
+    def forget(self, lossy: bool = False) -> None:
+        """Turns to the next candidate."""
         self._earlier.clear()
+        self._lossy = lossy
 
     def _inspect(self, trace: Trace, expected: PerRank) -> None:
         earlier = self._earlier.setdefault(_key(trace.round.dims), [])
@@ -115,7 +120,7 @@ class Inspector:
 
     def _error(self, raw: Array, values: Array, buffer: Buffer, trace: Trace) -> Error | None:
         """The bound, if the output exceeds it."""
-        bound = self._bounds[_key(trace.round.dims, buffer)]
+        bound = self._bounds[self._lossy, *_key(trace.round.dims, buffer)]
         error = measure(self._xp, self._decode(raw, buffer), values, bound.scale)
         return None if error.within(bound) else bound
 
