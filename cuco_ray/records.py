@@ -82,6 +82,10 @@ class Candidate:
     directive: Directive | None
     idea: str = ""  # what the LLM says that it changed
 
+    @property
+    def lossy(self) -> bool:
+        return self.directive is not None and self.directive.lossy
+
 
 @dataclass(frozen=True)
 class Build:

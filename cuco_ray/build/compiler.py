@@ -15,7 +15,7 @@ from cuco_ray.build.nvcc import Nvcc
 from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
 from cuco_ray.records import Build, Rejection
-from cuco_ray.source import SourceError, read_directive, split_runtime_knobs
+from cuco_ray.source import is_lossy, split_runtime_knobs
 from cuco_ray.workload import OwnCode
 
 # Neither a shared GPU nor the simulator can see a missing fence. The device library's are fixed;
@@ -41,7 +41,7 @@ class Compiler:
             raise error.rejection() from None
         code = _COMMENT.sub("", "\n".join([source, *(text for _, text in self._own.files)]))
         notes = ("memory ordering unchecked",) if _BY_HAND.search(code) else ()
-        return Build(key, library.read_bytes(), notes, lossy=_is_lossy(source))
+        return Build(key, library.read_bytes(), notes, lossy=is_lossy(source))
 
     def runtime(self) -> Path:
         """The library that hosts the ranks for this target."""
@@ -90,14 +90,6 @@ def cuda_target_if_installed() -> Target | None:
     except UserError:
         return None
     return Target("90a")
-
-
-def _is_lossy(source: str) -> bool:
-    try:
-        directive = read_directive(source)
-    except SourceError:  # lint reports it
-        return False
-    return directive is not None and directive.lossy
 
 
 def _toolchain(target: Target) -> Toolchain:

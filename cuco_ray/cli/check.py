@@ -13,6 +13,7 @@ from cuco_ray.cli.screen import Screen, describe_ms, describe_speedup, describe_
 from cuco_ray.config import load_config
 from cuco_ray.files import read_text
 from cuco_ray.records import Verdict
+from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
 
 
@@ -31,13 +32,13 @@ def check_command(
         verdict = local.judge(source, confirm)
     verdict = replace(verdict, message=naming(file, verdict.message))
     if as_json:
-        print(json.dumps(verdict_as_json(verdict, bench.topology)))
+        print(json.dumps(verdict_as_json(verdict, bench.topology, is_lossy(source))))
     else:
-        show_verdict(Screen(), file, verdict, bench.topology)
+        show_verdict(Screen(), file, verdict, bench.topology, is_lossy(source))
     return verdict.verified
 
 
-def verdict_as_json(verdict: Verdict, topology: Topology) -> dict[str, Any]:
+def verdict_as_json(verdict: Verdict, topology: Topology, lossy: bool = False) -> dict[str, Any]:
     found: dict[str, Any] = {
         "status": verdict.status,
         "stage": verdict.stage,
@@ -46,13 +47,16 @@ def verdict_as_json(verdict: Verdict, topology: Topology) -> dict[str, Any]:
     }
     if verdict.verified:
         found |= {"label": topology.label, "ms": verdict.ms, "baseline_ms": verdict.baseline_ms}
+        found["lossy"] = lossy
         if speedup := verdict.speedup:
             found |= {"speedup": speedup.value, "speedup_low": speedup.low}
             found["speedup_high"] = speedup.high
     return found
 
 
-def show_verdict(screen: Screen, file: Path, verdict: Verdict, topology: Topology) -> None:
+def show_verdict(
+    screen: Screen, file: Path, verdict: Verdict, topology: Topology, lossy: bool = False
+) -> None:
     where = describe_topology(topology)
     if verdict.verified:
         word = "verified and confirmed" if verdict.confirmed else "verified"
@@ -61,7 +65,7 @@ def show_verdict(screen: Screen, file: Path, verdict: Verdict, topology: Topolog
             times = (
                 f"{describe_ms(verdict.ms)} against host.cu's {describe_ms(verdict.baseline_ms)}"
             )
-            screen.say(f"{times}: {describe_speedup(verdict.speedup)} [{topology.label}]")
+            screen.say(f"{times}: {describe_speedup(verdict.speedup, lossy)} [{topology.label}]")
     else:
         screen.say(f"{file}: {verdict.status} at the {verdict.stage} stage ({where})", "bold red")
     if verdict.message:

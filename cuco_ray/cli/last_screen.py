@@ -3,7 +3,7 @@
 from itertools import zip_longest
 from textwrap import wrap
 
-from cuco_ray.cli.screen import Screen, describe_ms, describe_speedup, describe_topology
+from cuco_ray.cli.screen import Screen, describe_ms, describe_speedup, describe_topology, mark
 from cuco_ray.results import BEST_SOURCE, REPORT, ExtraShape, NvccOutcome, Summary, Timed
 
 _TEXT_WIDTH = 67  # beside its name, in 80 columns
@@ -15,8 +15,12 @@ def show_summary(screen: Screen, summary: Summary) -> None:
     if best is None:
         screen.say("Keep your baseline: no candidate is confirmed faster than host.cu.", "bold")
     else:
-        headline = f"Winner: {describe_speedup(best.speedup)} over host.cu [{topology.label}]"
-        screen.say(headline, "bold green")
+        speedup = describe_speedup(best.speedup, best.candidate.lossy)
+        screen.say(f"Winner: {speedup} over host.cu [{topology.label}]", "bold green")
+        if best.candidate.lossy:
+            screen.say(
+                "It sends fp8, and host.cu does not: its results are coarser.", "bold yellow"
+            )
     if summary.beats_overlapped is False:
         screen.say("It does not beat overlapped.cu, which needs no device API.", "bold yellow")
 
@@ -39,7 +43,9 @@ def _show_extra(screen: Screen, shape: ExtraShape, summary: Summary) -> None:
     screen.say(f"  {'host.cu':14}{describe_ms(shape.baseline_ms):>11}")
     for name, verdict in (("overlapped.cu", shape.overlapped), ("winner", shape.best)):
         if verdict and verdict.ms and verdict.speedup:
-            screen.say(f"  {name:14}{describe_ms(verdict.ms):>11}  {verdict.speedup.value:.2f}x")
+            lossy = name == "winner" and summary.best is not None and summary.best.candidate.lossy
+            speedup = f"{verdict.speedup.value:.2f}x{mark(lossy)}"
+            screen.say(f"  {name:14}{describe_ms(verdict.ms):>11}  {speedup}")
         elif verdict:
             screen.say(f"  {name:14}{verdict.status}: {verdict.message}", "bold red")
 
@@ -52,7 +58,7 @@ def _times(summary: Summary) -> list[tuple[str, float, str]]:
         knobs = overlapped.candidate.name.partition(" ")[2]
         rows.append(("overlapped.cu", overlapped.ms, f"{overlapped.speedup.value:.2f}x  {knobs}"))
     if best := summary.best:
-        remark = f"{best.speedup.value:.2f}x"
+        remark = f"{best.speedup.value:.2f}x{mark(best.candidate.lossy)}"
         if calibration.floor_ms:
             remark += f"  {best.ms / calibration.floor_ms:.2f} times the floor"
         rows.append(("winner", best.ms, remark))

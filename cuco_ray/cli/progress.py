@@ -7,7 +7,7 @@ from typing import Self
 from rich import progress as bars
 
 from cuco_ray.bench import Bench
-from cuco_ray.cli.screen import Screen, describe_ms, describe_topology
+from cuco_ray.cli.screen import Screen, describe_ms, describe_topology, mark
 from cuco_ray.cli.text import first_line
 from cuco_ray.config import Config
 from cuco_ray.journal import Observer
@@ -25,7 +25,7 @@ class Progress(Observer):
         """Without a configuration, for a run that is resumed."""
         self._screen, self._config = screen, config
         self._judged: set[int] = set()
-        self._speedups: dict[int, float] = {}
+        self._speedups: dict[int, tuple[float, bool]] = {}  # each with whether it is lossy
         self._activity = "starting Ray, compiling and timing host.cu"
         self._label = ""
         self._strategies: Mapping[str, str] = {}
@@ -80,14 +80,15 @@ class Progress(Observer):
         leads = False
         self._speedups.pop(candidate.id, None)
         if speedup is not None and candidate.origin is not Origin.BASELINE:
-            leads = speedup > max(self._speedups.values(), default=1.0)
-            self._speedups[candidate.id] = speedup
+            leads = speedup > max(self._speedups.values(), default=(1.0, False))[0]
+            self._speedups[candidate.id] = speedup, candidate.lossy
         self._judged.add(candidate.id)
 
         start = f"{candidate.id:4} {candidate.generation:3}"
         if speedup is not None and verdict.ms is not None:
             word = "confirmed" if verdict.confirmed else "verified"
             line = f"{start} {describe_ms(verdict.ms):>10} {speedup:6.2f}x {word:9}"
+            line += mark(candidate.lossy)
             self._screen.say(f"{line}  {self._describe(candidate)}", "green" if leads else "")
         else:
             self._screen.say(f"{start} {verdict.status:>28}  {self._describe(candidate)}", "red")
@@ -101,7 +102,7 @@ class Progress(Observer):
 
     def _refresh(self) -> None:
         best = max(self._speedups.values(), default=None)
-        lead = f"; best {best:.2f}x [{self._label}]" if best else ""
+        lead = f"; best {best[0]:.2f}x{mark(best[1])} [{self._label}]" if best else ""
         self._bar.update(self._task, completed=len(self._judged), description=self._activity + lead)
 
     def _describe(self, candidate: Candidate) -> str:

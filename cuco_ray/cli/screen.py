@@ -28,5 +28,10 @@ def describe_ms(ms: float) -> str:
     return f"{ms:.3f} ms" if ms >= 0.1 else f"{ms:.4f} ms"
 
 
-def describe_speedup(speedup: Speedup) -> str:
-    return f"{speedup.value:.2f}x (95%: {speedup.low:.2f} to {speedup.high:.2f})"
+def describe_speedup(speedup: Speedup, lossy: bool = False) -> str:
+    return f"{speedup.value:.2f}x{mark(lossy)} (95%: {speedup.low:.2f} to {speedup.high:.2f})"
+
+
+def mark(lossy: bool) -> str:
+    """What follows every speedup that was bought with precision."""
+    return " LOSSY" if lossy else ""

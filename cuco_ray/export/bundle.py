@@ -17,7 +17,7 @@ from cuco_ray.new_folder import require_new, write_folder
 from cuco_ray.paths import NATIVE
 from cuco_ray.results.folder import BEST_SOURCE
 from cuco_ray.results.reader import load_run
-from cuco_ray.source import SourceError, read_directive
+from cuco_ray.source import SourceError, is_lossy, read_directive
 from cuco_ray.workload import Buffer, Dims, Role, Workload
 
 _HERE = Path(__file__).parent
@@ -63,6 +63,7 @@ def bundle(
         **summary,
         **_needs(source, "\n".join(users.values()), "\n".join(headers.values())),
         "name": name,
+        "lossy": is_lossy(source),
         "workload": workload,
         "arch": record.arch,
         "tools": record.tools,
@@ -123,6 +124,10 @@ def _warnings(summary: Mapping[str, Any], checked: bool) -> list[str]:
         )
     if (summary.get("nvcc") or {}).get("status") == "failed":
         warnings.append("nvcc refused this step at the end of its run.")
+    if summary["best"].get("lossy"):
+        warnings.append(
+            "this step is LOSSY: it sends fp8, so its results are coarser than host.cu's."
+        )
     if notes := summary["best"].get("notes"):
         warnings.append(f"its verdict notes: {notes}.")
     if not checked:

@@ -68,9 +68,12 @@ def torch_type(buffer: Buffer) -> str:
     return _FLOATS[buffer.dtype][1] if buffer.dtype in _FLOATS else buffer.dtype
 
 
-def tolerance(buffer: Buffer) -> float:
+def tolerance(buffer: Buffer, lossy: bool = False) -> float:
     """An exact float is still held against a wider one, so it keeps its rounding."""
-    return max(buffer.tolerance or 0, _FLOATS[buffer.dtype][2] if buffer.dtype in _FLOATS else 0)
+    if buffer.dtype not in _FLOATS:
+        return 0
+    rounded_to = (buffer.dtype, "float8_e4m3") if lossy and buffer.allow_lossy else (buffer.dtype,)
+    return max(buffer.tolerance or 0, *(_FLOATS[dtype][2] for dtype in rounded_to))
 
 
 def cpp_bytes(buffer: Buffer) -> str:

@@ -39,6 +39,7 @@ class Timed:
             "speedup": self.speedup.value,
             "speedup_low": self.speedup.low,
             "speedup_high": self.speedup.high,
+            "lossy": self.candidate.lossy,
             "notes": self.notes,
         }
 

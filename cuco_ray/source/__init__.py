@@ -2,6 +2,7 @@
 
 from cuco_ray.source.blocks import Block, evolve_blocks, require_same_frame
 from cuco_ray.source.directives import (
+    is_lossy,
     knob_settings,
     read_directive,
     strategy_space,
@@ -14,6 +15,7 @@ __all__ = [
     "Block",
     "SourceError",
     "evolve_blocks",
+    "is_lossy",
     "knob_settings",
     "read_directive",
     "require_same_frame",

@@ -33,6 +33,14 @@ def read_directive(source: str, legal_on: Layout | None = None) -> Directive | N
     return directive
 
 
+def is_lossy(source: str) -> bool:
+    try:
+        directive = read_directive(source)
+    except SourceError:  # lint reports it
+        return False
+    return directive is not None and directive.lossy
+
+
 def with_directive(source: str, directive: Directive) -> str:
     return _directive_struct(source).rewrite(directive.genes)
 
@@ -74,10 +82,10 @@ def _directive_struct(source: str) -> Struct:
 
 def _directive(struct: Struct) -> Directive:
     genes: dict[str, Value] = {}
-    for name, values in DIMENSIONS.items():
+    for name in DIMENSIONS:
         if member := struct.members.get(name):
             genes[name] = _dimension_value(name, member.value, member.line)
-        elif len(values) > 1:
+        elif name != "compression":  # without it, nothing is compressed
             raise SourceError(struct.line, f"struct Directive has no static constexpr `{name}`")
     others = {name: m for name, m in struct.members.items() if name not in DIMENSIONS}
     return Directive.of({**genes, **_knobs(others)})
