@@ -1,23 +1,28 @@
+// An embedding look-up, then an all-to-all from ranks by table to ranks by sample.
 #include <cuco/step.cuh>
 
-__global__ void pool(const __half* table, const int* ids, __half* pooled, int samples, int bag,
+// Sums the rows that each sample's bag names. A warp takes one sample at a time.
+__global__ void pool(const float* table, const int* ids, float* pooled, int batch, int bag,
                      int width) {
-  for (int sample = blockIdx.x; sample < samples; sample += gridDim.x) {
-    for (int column = threadIdx.x; column < width; column += blockDim.x) {
+  const int warps = gridDim.x * blockDim.y;
+  for (size_t sample = blockIdx.x * blockDim.y + threadIdx.y; sample < batch; sample += warps) {
+    for (int col = threadIdx.x; col < width; col += blockDim.x) {
       float sum = 0;
-      for (int i = 0; i < bag; ++i) {
-        sum += __half2float(table[size_t(ids[sample * bag + i]) * width + column]);
-      }
-      pooled[size_t(sample) * width + column] = __float2half(sum);
+      for (int i = 0; i < bag; ++i) sum += table[size_t(ids[sample * bag + i]) * width + col];
+      pooled[sample * width + col] = sum;
     }
   }
 }
 
 extern "C" void cuco_step(cuco::Rank& r) {
-  const int batch = r.dim("batch"), width = r.dim("width"), samples = r.world * batch;
-  __half* pooled = r.buffer<__half>("pooled");
-  pool<<<cuco::least(samples, 32 * r.sm_count), 64, 0, r.stream>>>(
-      r.buffer<__half>("table"), r.buffer<int>("ids"), pooled, samples, r.dim("bag"), width);
-  ncclAlltoAll(pooled, r.buffer<__half>("features"), size_t(batch) * width, ncclHalf, r.comm,
-               r.stream);
+  const int batch = r.dim("batch"), bag = r.dim("bag"), width = r.dim("width");
+  const float* table = r.buffer<float>("table");
+  const int* ids = r.buffer<int>("ids");
+  float* pooled = r.buffer<float>("pooled");
+  float* features = r.buffer<float>("features");
+
+  pool<<<8 * r.sm_count, dim3(32, 8), 0, r.stream>>>(table, ids, pooled, batch, bag, width);
+
+  const size_t share = size_t(batch / r.world) * width;
+  ncclAlltoAll(pooled, features, share, ncclFloat, r.comm, r.stream);
 }

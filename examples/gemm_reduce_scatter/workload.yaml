@@ -1,12 +1,18 @@
-# A row-parallel linear layer: each rank has a part of the inner dimension, and keeps its rows of the sum.
-dims: {m: 4096 * world, n: 4096, k: 1024}
-check_dims: [{m: world, n: 8, k: 8}, {m: 13 * world, n: 37, k: 24}]
-sim_dims: {m: 32 * world, n: 64, k: 32}
+# A row-parallel linear layer: each rank multiplies its slice of the inner dimension, and
+# keeps its share of the rows of the sum.
+name: gemm_reduce_scatter
+dims: {m: 3072, n: 4096, k: 4096}
+check_dims:
+  - {m: world, n: 1, k: 1}
+  - {m: 37 * world, n: 50, k: 19}
+sim_dims: {m: 192, n: 256, k: 16}  # the product is 16 times smaller along each edge
 require: [m % world == 0]
 graph: true
+cost:
+  flops: 2 * m * n * k
+  link_bytes: 2 * m * n * (nodes - 1) / world  # what leaves the node, once node-mates have summed
 buffers:
-  a: {role: input, dtype: bf16, shape: [m, k], symmetric: false}
-  w: {role: weight, dtype: bf16, shape: [n, k]}
-  partial: {role: scratch, dtype: bf16, shape: [m, n]}
-  y: {role: output, dtype: bf16, shape: [m / world, n]}
-cost: {flops: 2 * m * n * k}
+  x: {role: input, dtype: bfloat16, shape: [m, k]}
+  w: {role: weight, dtype: bfloat16, shape: [n, k]}
+  partial: {role: scratch, dtype: bfloat16, shape: [m, n]}
+  y: {role: output, dtype: bfloat16, shape: [m / world, n]}

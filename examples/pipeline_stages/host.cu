@@ -1,29 +1,41 @@
-#include <stdexcept>
+// A stage's kernel, then a send to the next rank and a receive from the previous one.
+#include <cuda_bf16.h>
 
 #include <cuco/step.cuh>
 
-#define NCCL_CHECK(call)                                                             \
-  do {                                                                               \
-    const ncclResult_t result = (call);                                              \
-    if (result != ncclSuccess) throw std::runtime_error(ncclGetErrorString(result)); \
-  } while (0)
+using bf16 = __nv_bfloat16;
 
-__global__ void layer(const float* in, const float* gain, float* out, int n) {
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
-    out[i] = in[i] + gain[i] * tanhf(in[i]);
+// The stage is an RMSNorm. A warp takes one token at a time.
+__global__ void rms_norm(const bf16* x, const bf16* gain, bf16* y, int tokens, int hidden) {
+  const int warps = gridDim.x * blockDim.y;
+  for (size_t token = blockIdx.x * blockDim.y + threadIdx.y; token < tokens; token += warps) {
+    float squares = 0;
+    for (int i = threadIdx.x; i < hidden; i += 32) {
+      const float value = x[token * hidden + i];
+      squares += value * value;
+    }
+    for (int step = 16; step > 0; step /= 2) squares += __shfl_xor_sync(~0u, squares, step);
+
+    const float scale = rsqrtf(squares / hidden + 1e-6f);
+    for (int i = threadIdx.x; i < hidden; i += 32) {
+      y[token * hidden + i] = float(x[token * hidden + i]) * scale * float(gain[i]);
+    }
   }
 }
 
 extern "C" void cuco_step(cuco::Rank& r) {
-  const int n = r.dim("n"), blocks = cuco::least(cuco::cdiv(n, 256), 8 * r.sm_count);
-  const bool is_first = r.rank == 0, is_last = r.rank == r.world - 1;
-  float* received = r.buffer<float>("received");
+  const int tokens = r.dim("tokens"), hidden = r.dim("hidden");
+  const bf16* x = r.buffer<bf16>("x");
+  const bf16* gain = r.buffer<bf16>("gain");
+  bf16* outgoing = r.buffer<bf16>("outgoing");
+  bf16* incoming = r.buffer<bf16>("incoming");
 
-  for (int64_t batch = 0; batch < r.dim("microbatches"); ++batch) {
-    const float* in = is_first ? r.buffer<float>("x") + batch * n : received;
-    float* out = r.buffer<float>("y") + batch * n;
-    if (!is_first) NCCL_CHECK(ncclRecv(received, n, ncclFloat, r.rank - 1, r.comm, r.stream));
-    layer<<<blocks, 256, 0, r.stream>>>(in, r.buffer<float>("gain"), out, n);
-    if (!is_last) NCCL_CHECK(ncclSend(out, n, ncclFloat, r.rank + 1, r.comm, r.stream));
-  }
+  rms_norm<<<4 * r.sm_count, dim3(32, 8), 0, r.stream>>>(x, gain, outgoing, tokens, hidden);
+
+  const size_t count = size_t(tokens) * hidden;
+  const int next = (r.rank + 1) % r.world, previous = (r.rank + r.world - 1) % r.world;
+  ncclGroupStart();
+  ncclSend(outgoing, count, ncclBfloat16, next, r.comm, r.stream);
+  ncclRecv(incoming, count, ncclBfloat16, previous, r.comm, r.stream);
+  ncclGroupEnd();
 }
