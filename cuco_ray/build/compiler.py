@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
+from cuco_ray.build import libraries
 from cuco_ray.build.audit import audit
 from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.build.nvcc import Nvcc
 from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
-from cuco_ray.records import Build, Rejection
+from cuco_ray.records import Build, Rejection, Stage, Status
 from cuco_ray.source import is_lossy, split_runtime_knobs
 from cuco_ray.workload import OwnCode
 
@@ -30,7 +31,7 @@ _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 class Compiler:
     def __init__(self, target: Target, own: OwnCode | None = None) -> None:
         self._own = own or OwnCode()
-        self._toolchain = _toolchain(target)
+        self._toolchain, self._simulated = _toolchain(target), target.simulated
 
     def compile(self, source: str) -> Build:
         """Raises Rejection if the source does not build, or calls what a step may not."""
@@ -64,22 +65,28 @@ class Compiler:
             runtime.result()
 
     def _key(self, source: str) -> str:
-        return digest(self._toolchain.fingerprint, repr(self._own), source)
+        return digest(self._toolchain.fingerprint, self._own_digest, source)
+
+    @cached_property
+    def _own_digest(self) -> str:
+        return digest(repr(self._own), libraries.versions(self._own.libraries))
 
     def _link(self, source: str, library: Path) -> None:
         """Sources that differ only in their run-time knobs share one object file."""
+        if self._simulated:
+            _require_host_only(self._own)
         code, knobs = split_runtime_knobs(source)
         object_file = cached(self._key(code), "candidate.o", partial(self._compile, code))
-        others = []
+        others = libraries.link_arguments(self._own.libraries, library.parent)
         if knobs:
-            others.append(library.with_name("knobs.cc"))
-            others[0].write_text(knobs, encoding="utf-8")
+            (definitions := library.with_name("knobs.cc")).write_text(knobs, encoding="utf-8")
+            others.append(str(definitions))
         self._toolchain.link(object_file, library, others)
 
     def _compile(self, source: str, object_file: Path) -> None:
         source_file = object_file.with_name(SOURCE_NAME)
         source_file.write_text(self._own.lay_out(object_file.parent, source), encoding="utf-8")
-        self._toolchain.compile(source_file, object_file)
+        self._toolchain.compile(source_file, object_file, self._own.flags)
         audit(object_file)
 
 
@@ -90,6 +97,13 @@ def cuda_target_if_installed() -> Target | None:
     except UserError:
         return None
     return Target("90a")
+
+
+def _require_host_only(own: OwnCode) -> None:
+    for library in own.libraries:
+        if b".nv_fatbin" in library.data:
+            cause = f"{library.name} holds compiled kernels, which only a GPU topology can run."
+            raise Rejection(Status.UNSUPPORTED, Stage.COMPILE, cause)
 
 
 def _toolchain(target: Target) -> Toolchain:

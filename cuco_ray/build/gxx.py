@@ -74,18 +74,21 @@ class Gxx:
         tools = [Path(__file__).with_name(name).read_bytes() for name in ("gxx.py", "translate.py")]
         return digest(self._runtime, digest_tree(NATIVE / "include", _SIM / "include"), *tools)
 
-    def compile(self, source: Path, object_file: Path) -> None:
-        prelude = self._precompiled_prelude().with_suffix("")
+    def compile(self, source: Path, object_file: Path, flags: Sequence[str]) -> None:
+        """Of the flags, only the language standard means anything without a GPU."""
+        years = re.findall(r"--?std=c\+\+(\d\d)", " ".join(flags))
+        options = [*_CANDIDATE, *(f"-std=gnu++{year}" for year in years)]
+        prelude = self._precompiled_prelude(options).with_suffix("")
         expanded = source.with_suffix(".ii")
-        preprocess = [*_CANDIDATE, "-E", "-fpch-preprocess", "-include", str(prelude), *_INCLUDES]
+        preprocess = [*options, "-E", "-fpch-preprocess", "-include", str(prelude), *_INCLUDES]
         self._run([*preprocess, "-I.", "-xc++", source.name, "-o", expanded.name], source.parent)
         text = expanded.read_text(encoding="utf-8", errors="surrogateescape")
         expanded.write_text(translate(text), encoding="utf-8", errors="surrogateescape")
-        self._run([*_CANDIDATE, "-c", expanded.name, "-o", str(object_file)], source.parent)
+        self._run([*options, "-c", expanded.name, "-o", str(object_file)], source.parent)
 
-    def link(self, object_file: Path, library: Path, others: Sequence[Path]) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[str]) -> None:
         imports = _imports(object_file)
-        inputs = [str(object_file), *map(str, others)]
+        inputs = [str(object_file), *others]
         if arrays := [name for name, kind in imports if kind == "TLS" and name[:4] != "_ZSt"]:
             inputs.append(_dynamic_shared(arrays, library.with_name("shared.s")))
         later = [name for name, _ in imports if _FROM_RUNTIME.match(name)]
@@ -133,13 +136,13 @@ class Gxx:
         files = [f for f in stand_ins if f.suffix != ".cuh"] + [NATIVE / "include/cuco/fault.h"]
         return digest(self._version, *_CANDIDATE, *_INCLUDES, *(f.read_bytes() for f in files))
 
-    def _precompiled_prelude(self) -> Path:
+    def _precompiled_prelude(self, options: list[str]) -> Path:
         def build(path: Path) -> None:
             header = _SIM / "include/cuco/sim/prelude.h"
-            run_tool([self._gxx, *_CANDIDATE, *_INCLUDES, "-x", "c++-header", header, "-o", path])
+            run_tool([self._gxx, *options, *_INCLUDES, "-x", "c++-header", header, "-o", path])
 
         try:
-            return cached(self._headers, "prelude.h.gch", build)
+            return cached(digest(self._headers, *options), "prelude.h.gch", build)
         except ToolError as error:
             message = error.rejection().message
             raise UserError(f"this g++ cannot build the simulator:\n{message}") from None

@@ -42,10 +42,10 @@ class Nvcc:
         sources = digest_tree(NATIVE / "include", *_RUNTIME)
         return digest(self._cuda.versions, *self._flags, *_GUARDED, sources)
 
-    def compile(self, source: Path, object_file: Path) -> None:
-        self._nvcc(source, object_file, NATIVE / "include", Path())  # and the workload's own
+    def compile(self, source: Path, object_file: Path, flags: Sequence[str]) -> None:
+        self._nvcc(source, object_file, NATIVE / "include", Path(), flags=flags)
 
-    def link(self, object_file: Path, library: Path, others: Sequence[Path]) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[str]) -> None:
         wraps = [f"-Wl,--wrap={name}" for name in _GUARDED]
         # The wrappers alone stay undefined, until the runner loads the library.
         unresolved = [f"-Wl,--ignore-unresolved-symbol=__wrap_{name}" for name in _GUARDED]
@@ -63,13 +63,15 @@ class Nvcc:
             job.result()
         self._link(library, *objects, "-pthread", "-ldl")
 
-    def _nvcc(self, source: Path, object_file: Path, *own_headers: Path) -> None:
+    def _nvcc(
+        self, source: Path, object_file: Path, *own_headers: Path, flags: Sequence[str] = ()
+    ) -> None:
         nccl, cublas = self._cuda.include_dirs
         includes = [f"-I{folder}" for folder in (*own_headers, nccl)]
         # cuBLAS may come from a wheel whose other headers must not hide nvcc's own.
         includes.append(f"-Xcompiler=-idirafter,{cublas}")
         files = ["-c", source.name, "-o", str(object_file)]
-        run_tool([self._cuda.nvcc, *self._flags, *includes, *files], cwd=source.parent)
+        run_tool([self._cuda.nvcc, *self._flags, *flags, *includes, *files], cwd=source.parent)
 
     def _link(self, library: Path, *inputs: str | Path) -> None:
         shared = ["-shared", "-Wl,-Bsymbolic,--no-undefined,--as-needed", "-o", str(library)]

@@ -93,6 +93,7 @@ def bundle(
     }
     render = _environment().get_template
     files: dict[str, str | bytes] = {**users, **headers, **data}
+    files |= {f"lib/{lib.name}": lib.data for lib in own.libraries if not lib.installed}
     files |= {f"runtime/{path.name}": path.read_bytes() for path in (_HERE / "runtime").iterdir()}
     files |= {path: render(f"{file}.jinja").render(facts) for path, file in generated.items()}
     return files, warnings

@@ -9,7 +9,7 @@ from cuco_ray.build import Target
 from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.errors import UserError
 from cuco_ray.results.storage import replace_file
-from cuco_ray.workload import Buffer, Cost, Limits, OwnCode, Role, Workload
+from cuco_ray.workload import Buffer, Cost, Library, Limits, OwnCode, Role, Workload
 
 RECORD = "best/workload.json"
 _ARCH_WITHOUT_A_GPU = "90a"
@@ -44,6 +44,8 @@ class Record:
 
 def _workload(found: dict[str, Any]) -> Workload:
     own = found["own_code"]
+    own["files"], own["flags"] = tuple(map(tuple, own["files"])), tuple(own.get("flags", ()))
+    own["libraries"] = tuple(Library(**library) for library in own.get("libraries", ()))
     typed: dict[str, Any] = {
         "buffers": tuple(
             Buffer(**b | {"role": Role(b["role"]), "shape": tuple(b["shape"])})
@@ -51,7 +53,7 @@ def _workload(found: dict[str, Any]) -> Workload:
         ),
         "cost": Cost(**found["cost"]),
         "limits": Limits(**found["limits"]),
-        "own_code": OwnCode(**own | {"files": tuple(map(tuple, own["files"]))}),
+        "own_code": OwnCode(**own),
     }
     lists: dict[str, Any] = {
         name: tuple(value) for name, value in found.items() if isinstance(value, list)

@@ -1,5 +1,6 @@
 """A workload folder, loaded and validated."""
 
+from cuco_ray.workload.libraries import Library
 from cuco_ray.workload.loader import load_workload, shipped_workloads
 from cuco_ray.workload.model import Buffer, Cost, Dims, Limits, Role, Workload
 from cuco_ray.workload.own_code import OwnCode
@@ -8,6 +9,7 @@ __all__ = [
     "Buffer",
     "Cost",
     "Dims",
+    "Library",
     "Limits",
     "OwnCode",
     "Role",

@@ -1,4 +1,4 @@
-"""The user's own headers and sources: those beside host.cu, and the `build` of workload.yaml."""
+"""The user's own code: the headers beside host.cu, and the `build` of workload.yaml."""
 
 import re
 from collections.abc import Iterable
@@ -8,12 +8,13 @@ from pathlib import Path
 
 from cuco_ray.errors import UserError
 from cuco_ray.files import expand_home, read_text
+from cuco_ray.workload.flags import read_flags
+from cuco_ray.workload.libraries import Library, read_libraries
 from cuco_ray.yaml_file import Value
 
 MAX_FILES, MAX_BYTES = 5000, 16 << 20
 _HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inl", ".inc")
 _SOURCES = (".cu", ".cc", ".cpp")
-_DEFINE = re.compile(r"-D\s*([A-Za-z_]\w*)(?:=([^\n\\]*))?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class OwnCode:
     files: tuple[tuple[str, str], ...] = ()  # by the path that an #include gives
     before: str = ""
     after: str = ""
+    flags: tuple[str, ...] = ()  # for nvcc
+    libraries: tuple[Library, ...] = ()
 
     def lay_out(self, folder: Path, source: str) -> str:
         """Writes the files, and returns the translation unit that `source` becomes beside them."""
@@ -35,8 +38,6 @@ class OwnCode:
 def read_own_code(folder: Path, build: Value | None) -> OwnCode:
     keys = build.mapping(("include_dirs", "sources", "flags", "libs")) if build else {}
     lists = {name: value.items() for name, value in keys.items() if not value.is_null}
-    for lib in lists.get("libs", []):
-        raise lib.error("other libraries cannot be linked yet; list their code in build.sources")
 
     paths = _headers(folder, folder.iterdir())
     for entry in lists.get("include_dirs", []):
@@ -59,9 +60,9 @@ def read_own_code(folder: Path, build: Value | None) -> OwnCode:
 
     if sum(path.stat().st_size for path in paths.values()) > MAX_BYTES:
         raise UserError(f"{folder}: its headers and sources are over {MAX_BYTES >> 20} MB in all")
-    defines = "".join(map(_define, lists.get("flags", [])))
+    macros, flags = read_flags(lists.get("flags", []))
     files = tuple((name, read_text(paths[name])) for name in sorted(paths))
-    return OwnCode(files, defines and f"{defines}#line 1\n", after)
+    return OwnCode(files, macros, after, flags, read_libraries(folder, lists.get("libs", [])))
 
 
 def _headers(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
@@ -70,12 +71,3 @@ def _headers(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
         for path in paths
         if path.suffix in _HEADERS and not path.name.startswith(".") and path.is_file()
     }
-
-
-def _define(flag: Value) -> str:
-    if not (found := _DEFINE.fullmatch(flag.text())):
-        raise flag.error(
-            f"'{flag.text()}' is not -DNAME or -DNAME=VALUE, the only flags that mean the same "
-            "to nvcc and to the simulator"
-        )
-    return f"#define {found[1]} {1 if found[2] is None else found[2]}\n"

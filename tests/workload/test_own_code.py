@@ -11,6 +11,8 @@ FILES = {
     "first/lib/a.h": "first a",
     "second/lib/a.h": "second a",
     "second/b.hpp": "second b",
+    "text.so": "GROUP(libm.so.6)",
+    "cut.so": "\x7fELF\x02\x01",
     "my code.cu": "code",
 }
 
@@ -33,14 +35,29 @@ def test_headers_are_named_as_an_include_would_and_the_earlier_folder_wins(load)
     }
 
 
+def test_flags_are_read_as_on_a_command_line(load):
+    own = load("flags: [-D A=1 + 2, -DB -UC -lineinfo, -Xptxas -O2, -maxrregcount 64]")
+    assert own.before == "#define A 1 + 2\n#define B 1\n#undef C\n#line 1\n"
+    assert own.flags == ("-lineinfo", "-Xptxas=-O2", "-maxrregcount=64")
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         ("include_dirs: [third]", r"include_dirs\[0\]: .*third is not a folder"),
         ("sources: [notes.txt]", r"sources\[0\]: .*notes.txt is not a .cu"),
         ("sources: [gone.cu]", r"sources\[0\]: .*gone.cu is not a .cu"),
-        ("flags: [-DA, --use_fast_math]", r"flags\[1\]: '--use_fast_math' is not -DNAME"),
-        ("libs: [cudnn]", r"libs\[0\]: other libraries cannot be linked"),
+        ("flags: [-DA, -O3 -arch sm_80]", r"flags\[1\]: '-arch sm_80' .* sets the architecture"),
+        ("flags: [-I include]", r"flags\[0\]: .*build.include_dirs"),
+        ("flags: [-lcudnn]", r"flags\[0\]: .*build.libs"),
+        ("flags: [-rdc=true]", r"flags\[0\]: .*one object file"),
+        ("flags: [-std=c++14]", r"flags\[0\]: .*17 or later"),
+        ("flags: [fast]", r"flags\[0\]: 'fast' is not a flag"),
+        ("flags: ['-Xptxas=$(date)']", r"flags\[0\]: .* is not a flag"),
+        ("flags: [-Xptxas, -v]", r"flags\[0\]: '-Xptxas' lacks its value"),
+        ("libs: [gone.a]", r"libs\[0\]: .*gone.a is not a .a, .o or .so file"),
+        ("libs: [m, text.so]", r"libs\[1\]: .*neither an ELF file"),
+        ("libs: [cut.so]", r"libs\[0\]: the file is damaged"),
     ],
 )
 def test_a_mistake_has_its_line(load, build, message):
