@@ -3,11 +3,12 @@
 from cuco_ray.space.census import Census, TooManyToCount
 from cuco_ray.space.directive import DIMENSIONS, Directive, Value
 from cuco_ray.space.presets import PRESETS
-from cuco_ray.space.rules import RULES, Layout, Rule, objections
+from cuco_ray.space.rules import NO_LOSS, RULES, Layout, Rule, objections
 from cuco_ray.space.strategy import StrategySpace
 
 __all__ = [
     "DIMENSIONS",
+    "NO_LOSS",
     "PRESETS",
     "RULES",
     "Census",

@@ -15,7 +15,7 @@ DIMENSIONS: Mapping[str, tuple[Value, ...]] = {
     "placement": ("deferred", "stream_split", "tile_fused"),
     "scope": ("local", "world"),
     "granularity": ("per_peer", "per_chunk", "per_tile"),
-    "compression": ("none",),
+    "compression": ("none", "lossless", "fp8"),
 }
 """The values of each dimension, as `cuco/directive.cuh` spells them."""
 
@@ -49,6 +49,10 @@ class Directive:
     @property
     def dimensions(self) -> dict[str, Value]:
         return {name: getattr(self, name) for name in DIMENSIONS}
+
+    @property
+    def lossy(self) -> bool:
+        return self.compression == "fp8"
 
     @property
     def genes(self) -> dict[str, Value]:

@@ -74,7 +74,17 @@ RULES = (
         "placement=tile_fused needs several puts per peer: one could start only at the end",
         lambda granularity, placement: granularity == "per_peer" and placement == "tile_fused",
     ),
+    _rule(
+        "backend=lsa needs compression=none: within a node, stores are quicker than a codec",
+        lambda backend, compression: backend == "lsa" and compression != "none",
+    ),
 )
+
+NO_LOSS = _rule(
+    "compression=fp8 rounds what it sends: it needs an output with `allow_lossy: true`",
+    lambda compression: compression == "fp8",
+)
+"""A further rule for every workload that does not allow loss."""
 
 
 def objections(directive: Directive, layout: Layout) -> list[str]:

@@ -11,6 +11,8 @@ buffers:
   a: {role: input, dtype: bfloat16, shape: [m, k], symmetric: false}
   b: {role: weight, dtype: bfloat16, shape: [n, k]}
   c: {role: output, dtype: bfloat16, shape: [world, m, n], replicated: true}
+  parcels:  # for strategies that compress; see cuco/parcels.cuh
+    {role: scratch, dtype: uint8, shape: [world, (m + 8) * (n + 16) * 9 / 4]}
 cost:
   flops: 2 * m * n * k
   link_bytes: (nodes - 1) * m * n * 2  # node-mates can share what one of them receives

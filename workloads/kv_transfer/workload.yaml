@@ -15,6 +15,8 @@ buffers:
   wv: {role: weight, dtype: bfloat16, shape: [width, hidden]}
   k: {role: output, dtype: bfloat16, shape: [tokens, width]}  # checked on the decode ranks
   v: {role: output, dtype: bfloat16, shape: [tokens, width]}
+  parcels:  # for strategies that compress; see cuco/parcels.cuh
+    {role: scratch, dtype: uint8, shape: [2, (tokens + 8) * (width + 16) * 9 / 4]}
 cost:
   flops: 2 * 2 * tokens * hidden * width
   link_bytes: (nodes > 1) * 2 * tokens * width * 2

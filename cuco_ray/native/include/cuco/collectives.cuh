@@ -7,7 +7,8 @@
 //
 // The directive also needs the knobs `blocks`, `threads`, `unroll` and `chunks`. Pointers may lie
 // anywhere, and differ by rank; memory that is not symmetric costs a copy. The collectives take all
-// of r.workspace, and the signals of the Exchange with id 7.
+// of r.workspace, and the signals of the Exchange with id 7. Its `compression` applies to the
+// floats that GIN carries.
 #pragma once
 
 #include <functional>
@@ -69,12 +70,12 @@ class Collectives {
 
   ncclResult_t send(const void* buffer, size_t count, ncclDataType_t type, int peer,
                     ncclComm_t comm, cudaStream_t stream) {
-    return message(true, buffer, detail::bytes_of(count, type), peer, comm, stream);
+    return message(true, buffer, count, type, peer, comm, stream);
   }
 
   ncclResult_t recv(void* buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                     cudaStream_t stream) {
-    return message(false, buffer, detail::bytes_of(count, type), peer, comm, stream);
+    return message(false, buffer, count, type, peer, comm, stream);
   }
 
   ncclResult_t group_start() {
@@ -119,7 +120,8 @@ class Collectives {
     const size_t bytes = is_sliced || kind == Kind::broadcast ? given : n * given;
     const auto source = launcher_.locate(send, kind == Kind::all_gather ? given : bytes);
     const auto target = launcher_.locate(recv, kind == Kind::reduce_scatter ? given : bytes);
-    const detail::Collective call{kind, source, target, pitch, bytes, root, op};
+    const auto format = detail::format_of(type);
+    const detail::Collective call{kind, source, target, pitch, bytes, root, op, format};
 
     const bool in_node = D::backend == Backend::lsa || comm != r_->comm;
     if (is_sliced || kind == Kind::reduce_scatter) {
@@ -147,11 +149,13 @@ class Collectives {
     });
   }
 
-  ncclResult_t message(bool sends, const void* buffer, size_t bytes, int peer, ncclComm_t comm,
-                       cudaStream_t stream) {
+  ncclResult_t message(bool sends, const void* buffer, size_t count, ncclDataType_t type, int peer,
+                       ncclComm_t comm, cudaStream_t stream) {
     const short in_world = team_of(comm, peer).first + peer;
+    const size_t bytes = detail::bytes_of(count, type);
     if (bytes == 0) return ncclSuccess;
-    messages_.push_back({launcher_.locate(buffer, bytes), bytes, in_world, sends});
+    messages_.push_back(
+        {launcher_.locate(buffer, bytes), bytes, in_world, sends, detail::format_of(type)});
     return launch_on(stream);
   }
 

@@ -20,5 +20,12 @@ enum class Ordering { relaxed, acquire, release, acq_rel };
 enum class Placement { deferred, stream_split, tile_fused };
 enum class Scope { local, world };
 enum class Granularity { per_peer, per_chunk, per_tile };
+enum class Compression { none, lossless, fp8 };
+
+// A directive may leave `compression` out.
+template <typename D, typename = void>
+constexpr Compression compression_of = Compression::none;
+template <typename D>
+constexpr Compression compression_of<D, decltype(void(D::compression))> = D::compression;
 
 }  // namespace cuco

@@ -27,6 +27,11 @@ __device__ void wait_in(const Watch& watch, Awaited what, Call call) {
   detail::timed_call(watch, what, call);
 }
 
+// Whether one of the rank's waits has passed its deadline. What any awaited may then be missing.
+__device__ inline bool has_given_up(const Watch& watch) {
+  return watch.tripped && *static_cast<volatile unsigned*>(watch.tripped);
+}
+
 // A count in device memory that only grows. Raising it releases and waiting for it acquires.
 template <cuda::thread_scope Scope>
 struct Flag {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,13 @@
 
 namespace cuco::detail {
 
-// The workspace starts with the mailboxes. A quarter of the rest is slots for plain memory, and
-// three quarters are the inbox of a reduction.
+// The workspace starts with the mailboxes, and with compression the belts. A quarter of the rest is
+// slots for plain memory, and three quarters are the inbox of a reduction.
 template <typename D>
 class Launcher {
+  static constexpr bool kPacks = compression_of<D> != Compression::none;
+  static constexpr bool kRounds = compression_of<D> == Compression::fp8;
+
  public:
   void bind(Rank& r, std::initializer_list<const char*> buffers) {
     constexpr int kId = kExchanges - 1;
@@ -24,6 +28,7 @@ class Launcher {
     if (office_.mates() > kMaxMates || r.world > kMaxWorld) {
       throw std::out_of_range("the collectives span 1024 ranks at most, and 128 in a node");
     }
+    if (kPacks && r.world > 1) lay_belts(r.world - 1, r.workspace.bytes / 2);
     area_bytes_ = (r.workspace.bytes - least(r.workspace.bytes, office_.slots_offset)) / 4;
     area_bytes_ -= area_bytes_ % kGrain;
     sm_count_ = r.sm_count;
@@ -53,15 +58,20 @@ class Launcher {
   void in_world(const Collective& call, cudaStream_t stream) const {
     const auto whole = [&](Located buffer) { return Part{buffer, call.pitch}; };
     const auto row = [&](Located buffer, int r) { return whole(buffer + r * call.pitch); };
+    const auto target_row = [&](int r) { return row(call.target, r); };
     const int me = office_.at.comm.rank;
     if constexpr (!std::is_void_v<T>) {
       reduce_in_world<T>(call, stream);
     } else if (call.kind == Kind::broadcast) {
+      // The root's source may be its target, and must not change: so nothing is rounded.
       with_all([&](int) { return me == call.root ? whole(call.source) : Part{}; },
-               [&](int p) { return p == call.root ? whole(call.target) : Part{}; }, stream);
+               [&](int p) { return p == call.root ? whole(call.target) : Part{}; },
+               kRounds ? Format::bytes : call.format, stream);
+    } else if (call.kind == Kind::all_to_all) {
+      with_all([&](int p) { return row(call.source, p); }, target_row, call.format, stream);
     } else {
-      with_all([&](int p) { return row(call.source, call.kind == Kind::all_to_all ? p : 0); },
-               [&](int p) { return row(call.target, p); }, stream);
+      const Part own = alike_everywhere(whole(call.source), target_row(me), call.format, stream);
+      with_all([&](int) { return own; }, target_row, call.format, stream);
     }
   }
 
@@ -73,11 +83,14 @@ class Launcher {
     }
     const int mates = office_.mates();
     const int lanes = least(D::blocks / std::max(1, mates - 1), sm_count_ / (2 * mates));
+    const int store_width = std::clamp(lanes, 1, kMaxLanes);
+    const int net_width = kPacks ? belt_width(messages, store_width) : 1;
     Messages sorted{};
+    sorted.belts = belts_;
     int grid = 0;
     for (int peer = 0; peer < office_.at.comm.nRanks; ++peer) {
       const int before = sorted.count;
-      const int width = by_stores<D>(office_, peer) ? std::clamp(lanes, 1, kMaxLanes) : 1;
+      const int width = by_stores<D>(office_, peer) ? store_width : net_width;
       for (Message message : messages) {
         message.first_block = grid;
         message.lanes = width;
@@ -102,20 +115,53 @@ class Launcher {
     office_.windows[windows_++] = memory.window;
   }
 
+  void lay_belts(int count, size_t room) {
+    constexpr size_t kLargestPacket = 2 << 20;  // a longer one only delays the wire's start
+    belts_ = {office_.slots_offset, kLargestPacket};
+    while (count * belts_.belt_bytes() > room) {
+      if (belts_.packet_bytes == kPacketGrain) throw too_small();
+      belts_.packet_bytes /= 2;
+    }
+    office_.slots_offset += cdiv(count * belts_.belt_bytes(), kGrain) * kGrain;
+  }
+
+  // The belts share the blocks that the stores leave.
+  int belt_width(const std::vector<Message>& messages, int store_width) const {
+    std::set<int> stored, belted;
+    for (const Message& m : messages)
+      (by_stores<D>(office_, m.peer) ? stored : belted).insert(m.peer);
+    const int left = std::min<int>(D::blocks, sm_count_ - stored.size() * store_width);
+    return std::max(1, left / std::max<int>(1, belted.size()));
+  }
+
+  // What to hand out so that peers get what this rank keeps in `kept`, even if fp8 rounds it.
+  Part alike_everywhere(Part source, Part kept, Format format, cudaStream_t stream) const {
+    if constexpr (kRounds) {
+      if (format == Format::bytes || source.bytes == 0) return source;
+      const int grid = least(cdiv(source.bytes, kPacketGrain), size_t(sm_count_));
+      round_like_peers<D><<<grid, D::threads, 0, stream>>>(kept.buffer.data, source.buffer.data,
+                                                           source.bytes, format);
+      return kept;
+    }
+    return source;
+  }
+
+  static std::length_error too_small() {
+    return std::length_error("the collectives need a larger workspace: raise limits.workspace_mb");
+  }
+
   int blocks_for(size_t bytes) const {
     return least(cdiv(bytes, kGrain), size_t(std::min({D::blocks, sm_count_, kMaxLanes})));
   }
 
   int slot_log2(int slots) const {
-    if (area_bytes_ / slots < kGrain) {
-      throw std::length_error("the collectives need a larger workspace: raise limits.workspace_mb");
-    }
+    if (area_bytes_ / slots < kGrain) throw too_small();
     return 63 - __builtin_clzll(area_bytes_ / slots);
   }
 
   // Sends `sent(p)` to each rank p and receives `received(p)` from it, nearest ranks first.
   template <typename Sent, typename Received>
-  void with_all(Sent sent, Received received, cudaStream_t stream) const {
+  void with_all(Sent sent, Received received, Format format, cudaStream_t stream) const {
     const int n = office_.at.comm.nRanks, me = office_.at.comm.rank;
     const int together = std::clamp(sm_count_ / 4, 1, kMaxMessages / 2);
     std::vector<Message> messages;
@@ -123,8 +169,8 @@ class Launcher {
       const short to = (me + distance) % n, from = (me + n - distance) % n;
       const Part out = sent(to), in = received(from);
       if (distance > 0 || (out.bytes && in.bytes && out.buffer.data != in.buffer.data)) {
-        if (out.bytes) messages.push_back({out.buffer, out.bytes, to, true});
-        if (in.bytes) messages.push_back({in.buffer, in.bytes, from, false});
+        if (out.bytes) messages.push_back({out.buffer, out.bytes, to, true, format});
+        if (in.bytes) messages.push_back({in.buffer, in.bytes, from, false, format});
       }
       if ((distance + 1) % together == 0 || distance + 1 == n) {
         transfer(messages, stream);
@@ -147,7 +193,8 @@ class Launcher {
       };
       const Part own = row(call.source, me);
       const auto box = [&](int p) { return Part{inbox + p * width, own.bytes}; };
-      with_all([&](int p) { return p == me ? Part{} : row(call.source, p); }, box, stream);
+      with_all([&](int p) { return p == me ? Part{} : row(call.source, p); }, box, call.format,
+               stream);
 
       Part result = call.delivers_to(me) ? row(call.target, me) : box(me);
       if (call.kind == Kind::reduce_scatter) result.buffer = call.target + begin;
@@ -156,12 +203,15 @@ class Launcher {
         reduce_inbox<D, T><<<grid, D::threads, 0, stream>>>(
             result.buffer.data, inbox.data, width, own.buffer.data, me, n, own.bytes, call.op);
       }
+      if (call.kind == Kind::all_reduce) alike_everywhere(result, result, call.format, stream);
       with_all([&](int p) { return call.delivers_to(p) ? result : Part{}; },
-               [&](int p) { return call.delivers_to(me) ? row(call.target, p) : Part{}; }, stream);
+               [&](int p) { return call.delivers_to(me) ? row(call.target, p) : Part{}; },
+               call.format, stream);
     }
   }
 
   Office office_{};
+  Belts belts_{};
   Memory memories_[kMaxWindows];
   int windows_ = 0, sm_count_ = 0;
   size_t area_bytes_ = 0;

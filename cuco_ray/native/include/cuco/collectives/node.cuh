@@ -7,6 +7,7 @@
 
 #include <cuco/collectives/office.cuh>
 #include <cuco/collectives/sweep.cuh>
+#include <cuco/collectives/types.cuh>
 
 namespace cuco::detail {
 
@@ -18,6 +19,7 @@ struct Collective {
   size_t pitch, bytes;  // of one row, and of them all; the last rows may be short
   int root;  // within the team
   ncclRedOp_t op;
+  Format format;
 
   __host__ __device__ size_t length(int row, Range columns) const {
     const size_t start = row * pitch;

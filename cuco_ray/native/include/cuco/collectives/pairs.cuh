@@ -2,9 +2,10 @@
 //
 // A block serves one lane of one peer, with a crew for each direction. The receiver sends a
 // *ticket*, the card of where the data goes; the sender writes there and counts an arrival.
+// With compression, what GIN would carry takes a belt instead.
 #pragma once
 
-#include <cuco/collectives/office.cuh>
+#include <cuco/collectives/belt.cuh>
 #include <cuco/collectives/sweep.cuh>
 
 namespace cuco::detail {
@@ -16,11 +17,13 @@ struct Message {
   size_t bytes;
   short peer;
   bool sends;
+  Format format;
   short first_block, lanes;
 };
 
 struct Messages {
   int count, slot_log2;
+  Belts belts;
   Message at[kMaxMessages];
 };
 
@@ -152,6 +155,32 @@ __device__ void for_shares(const Messages& messages, int first, bool sends, Act 
   }
 }
 
+// Half of the block packs and sends, and half unpacks, if there is anything to do for both.
+template <typename D>
+__device__ void over_belt(const Office& office, const Messages& messages, int first) {
+  const Message& lead = messages.at[first];
+  int end = first, sent = 0;
+  for (; end < messages.count && messages.at[end].peer == lead.peer; ++end) {
+    sent += messages.at[end].sends;
+  }
+  const int warps = D::threads / 32;
+  const int senders = sent == 0 ? 0 : sent == end - first ? warps : warps / 2;
+  const bool sends = threadIdx.x < 32 * senders;
+  const ncclCoopWarpSpan crew(sends ? 0 : senders, sends ? senders : warps - senders, !sends);
+  const Share blocks{int(blockIdx.x) - lead.first_block, lead.lanes};
+
+  Belt<D> belt(office, messages.belts, lead.peer, blocks, sends);
+  for (const Message* message = &lead; message < messages.at + end; ++message) {
+    if (message->sends != sends) continue;
+    with_format(message->format, [&](auto* type) {
+      const auto values = reinterpret_cast<decltype(type)>(message->buffer.data);
+      const size_t count = message->bytes / sizeof *type;
+      sends ? belt.send(crew, values, count) : belt.receive(crew, values, count);
+    });
+  }
+  if (sends && blocks.index == 0 && crew.thread_rank() == 0) belt.finish_sending();
+}
+
 // `messages` are sorted by peer.
 template <typename D>
 __global__ void __launch_bounds__(D::threads)
@@ -162,6 +191,9 @@ __global__ void __launch_bounds__(D::threads)
   while (messages.at[first].first_block + messages.at[first].lanes <= int(blockIdx.x)) ++first;
   const Message& lead = messages.at[first];
   const Channel<D> channel{office, lead.peer, int(blockIdx.x) - lead.first_block};
+  if constexpr (compression_of<D> != Compression::none) {
+    if (!channel.stores()) return over_belt<D>(office, messages, first);
+  }
   const Located outgoing = office.slot(2 * blockIdx.x, messages.slot_log2);
   const Located incoming = office.slot(2 * blockIdx.x + 1, messages.slot_log2);
 

@@ -36,4 +36,22 @@ inline size_t bytes_of(size_t count, ncclDataType_t type) {
   return count;
 }
 
+// What a codec needs to know of a type.
+enum class Format : char { bytes, bfloat16, float16, float32 };
+
+inline Format format_of(ncclDataType_t type) {
+  return type == ncclBfloat16  ? Format::bfloat16
+         : type == ncclFloat16 ? Format::float16
+         : type == ncclFloat32 ? Format::float32
+                               : Format::bytes;
+}
+
+template <typename Use>
+__device__ __forceinline__ void with_format(Format format, Use use) {
+  if (format == Format::bfloat16) return use((bf16*)nullptr);
+  if (format == Format::float16) return use((__half*)nullptr);
+  if (format == Format::float32) return use((float*)nullptr);
+  use((uint8_t*)nullptr);
+}
+
 }  // namespace cuco::detail
