@@ -17,6 +17,7 @@ from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 
 DRAWS = 2  # of each shape: a replayed graph must see new inputs
+_DRAWS_FOR_SCALE = 6
 _MOST_BYTES = 16 << 20  # of one rank's buffers at one shape
 
 
@@ -32,14 +33,29 @@ def samples(workload: Workload, shapes: Sequence[Dims]) -> Iterator[tuple[str, b
     """By path. There are no outputs if there is no reference and host.cu cannot be simulated."""
     oracle, rng = Oracle(workload, np, seed=0), np.random.default_rng(0)
     expected = oracle.expected if oracle.has_reference else _simulated(workload, oracle, shapes)
-    for index, dims in enumerate(dims for dims in shapes for _ in range(DRAWS)):
-        inputs = oracle.inputs(rng, dims)
-        for rank, arrays in enumerate(inputs):
-            for name, raw in arrays.items():
-                yield f"{index}/rank{rank}/{name}.in", raw.tobytes()
-        for rank, arrays in enumerate(expected(inputs, dims)):
-            for name, values in arrays.items():
-                yield f"{index}/rank{rank}/{name}.out", values.astype(np.float64).tobytes()
+    for shape, dims in enumerate(shapes):
+        draws = [oracle.inputs(rng, dims) for _ in range(_DRAWS_FOR_SCALE)]
+        results = [expected(inputs, dims) for inputs in draws]
+        scales = _scales(results)
+        for draw in range(DRAWS):
+            folder = f"{shape * DRAWS + draw}/rank"
+            for rank, arrays in enumerate(draws[draw]):
+                for name, raw in arrays.items():
+                    yield f"{folder}{rank}/{name}.in", raw.tobytes()
+            for rank, arrays in enumerate(results[draw]):
+                for name, values in arrays.items():
+                    yield f"{folder}{rank}/{name}.out", values.astype(np.float64).tobytes()
+                    yield f"{folder}{rank}/{name}.rms", np.float64(scales[name]).tobytes()
+
+
+def _scales(results: Sequence[PerRank]) -> dict[str, float]:
+    """Each output's largest root mean square. One sample's own is tiny if its few sums cancel."""
+    scales: dict[str, float] = {}
+    for name, values in (item for ranks in results for arrays in ranks for item in arrays.items()):
+        defined = values[np.isfinite(values)].astype(np.float64)
+        rms = float(np.linalg.norm(defined) / np.sqrt(max(defined.size, 1)))
+        scales[name] = max(scales.get(name, 0.0), rms)
+    return scales
 
 
 def _simulated(

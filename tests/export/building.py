@@ -1,23 +1,33 @@
 """Builds an export as its README says, with the tools that the judge uses."""
 
+import os
+import signal
 import subprocess
 
 from cuco_ray.build.cuda_install import find_cuda
 
 
 def succeed(*command, cwd, env=None, timeout=600):
-    done = subprocess.run(
+    """What it printed. One that takes too long is ended, with the processes that it started."""
+    with subprocess.Popen(
         list(map(str, command)),
         cwd=cwd,
         env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=timeout,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout[-6000:]
-    return done.stdout
+        errors="replace",
+        process_group=0,
+    ) as process:
+        try:
+            shown, _ = process.communicate(timeout=timeout)
+        except BaseException as error:
+            os.killpg(process.pid, signal.SIGKILL)
+            if isinstance(error, subprocess.TimeoutExpired):
+                error.add_note((error.output or b"").decode(errors="replace")[-6000:])
+            raise
+    assert process.returncode == 0, shown[-6000:]
+    return shown
 
 
 def build(folder):
@@ -25,3 +35,11 @@ def build(folder):
     tools = f"-DNCCL_HOME={cuda.nccl.parents[1]}", f"-DCMAKE_CUDA_COMPILER={cuda.nvcc}"
     succeed("cmake", "-S", ".", "-B", "build", *tools, cwd=folder)
     succeed("cmake", "--build", "build", "-j", "3", cwd=folder)
+
+
+def summary_on(topology, **best):
+    """As much of a summary.json as a bundle reads, with made-up figures."""
+    best = {"ms": 1, "speedup": 2, "speedup_low": 1.9, "speedup_high": 2.1} | best
+    where = {"nodes": topology.nodes, "ranks_per_node": topology.ranks_per_node}
+    where |= {"link_gbps": 200, "device": "some GPU", "sms_per_rank": 64}
+    return {"simulated": topology.simulated, "label": "a label", "best": best, "topology": where}

@@ -15,21 +15,18 @@ from cuco_ray.new_folder import write_folder
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 from cuco_ray.workload.expressions import ExpressionError, evaluate
-from tests.export.building import succeed
-from tests.fastpath.lowered import EXAMPLES, ROOT, lowered
+from tests.export.building import succeed, summary_on
+from tests.fastpath.lowered import EXAMPLES, OPEN_CHAIN, ROOT, lowered
 
 EXPRESSIONS = ["a / b", "a % b", "cdiv(a, b) * 1e3", "-a >> 1 << b * b % 5", "min(a, b) ** 2"]
 EXPRESSIONS += ["a < b <= 3", "a and b", "not a or b", "max(a, 0) if a != b else +b"]
 
 
-def exported(folder, layout, simulated=True):
-    topology = Topology("sim", *layout)
+def exported(folder, layout, kind="sim"):
+    topology = Topology(kind, *layout)
     workload = load_workload(folder, topology)
-    best = {"ms": 1, "speedup": 2, "speedup_low": 1.9, "speedup_high": 2.1}
-    where = {"nodes": layout[0], "ranks_per_node": layout[1], "link_gbps": 200}
-    where |= {"device": "some GPU", "sms_per_rank": 64}
-    summary = {"simulated": simulated, "label": "a label", "best": best, "topology": where}
-    return bundle(Record(workload, "80", "NCCL 2.32.7"), lowered(workload, topology), summary)
+    record = Record(workload, "80", "NCCL 2.32.7")
+    return bundle(record, lowered(workload, topology), summary_on(topology))
 
 
 @pytest.mark.parametrize(("layout", "gin"), [((1, 2), "false"), ((2, 1), "true")])
@@ -41,7 +38,7 @@ def test_gin_is_asked_for_only_if_the_directive_uses_it(layout, gin):
 
 
 def test_the_note_says_where_it_was_verified_and_only_used_headers_come_along():
-    files, warnings = exported(EXAMPLES["pipeline_stages"], (3, 1), simulated=False)
+    files, warnings = exported(OPEN_CHAIN, (3, 1), "shared")
     assert warnings == []
     for fact in ("3 node(s) of 1", "some GPU", "NCCL 2.32.7", "microbatches=3 n=301", "[a label]"):
         assert fact in files["README.md"]

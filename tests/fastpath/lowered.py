@@ -7,6 +7,8 @@ from cuco_ray.source import strategy_space, with_directive
 
 ROOT = Path(__file__).parents[2]
 EVERY_CALL = Path(__file__).with_name("every_call")
+EVERY_TYPE = Path(__file__).with_name("every_type")
+OPEN_CHAIN = Path(__file__).with_name("open_chain")  # ranks with roles, and ungrouped sends
 EXAMPLES = {
     name: ROOT / "examples" / name
     for name in ("gemm_reduce_scatter", "embedding_all_to_all", "pipeline_stages")

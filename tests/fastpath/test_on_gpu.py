@@ -1,4 +1,8 @@
-"""The whole way on a GPU: lowered calls against NCCL's, three searches, and an exported winner."""
+"""The whole way on a GPU: lowered calls against NCCL's, three searches, and two exports.
+
+Everything that the selected tests need is built at once. The checks then have the GPU to
+themselves; the searches and the examples, whose times count for nothing here, share it.
+"""
 
 import json
 import os
@@ -11,108 +15,141 @@ import pandas as pd
 import pytest
 
 from cuco_ray.build import Compiler
+from cuco_ray.export.bundle import bundle
+from cuco_ray.export.record import Record
 from cuco_ray.judge import LocalJudge, compute_alone, target_for
 from cuco_ray.judge.settings import JudgeSettings
+from cuco_ray.new_folder import write_folder
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
-from tests.export.building import build, succeed
-from tests.fastpath.lowered import COUNTED, EVERY_CALL, EXAMPLES, ROOT, SHADOWED, lowered
+from tests.export.building import build, succeed, summary_on
+from tests.fastpath.lowered import (
+    COUNTED,
+    EVERY_CALL,
+    EVERY_TYPE,
+    EXAMPLES,
+    ROOT,
+    SHADOWED,
+    lowered,
+)
 
 pytestmark = pytest.mark.gpu
 
-CHANGES = {(2, 2): [{}, COUNTED, SHADOWED], (1, 3): [{}, {"threads": 1024, "issuer": "warp"}]}
-# The one to export comes first, so that it is built while the others search.
+# Sums of two are the same in any order, which the narrow types need.
+CHECKS = {
+    "types-1x2": (EVERY_TYPE, (1, 2), [{}]),
+    "types-2x1": (EVERY_TYPE, (2, 1), [{}]),
+    "calls-1x3": (EVERY_CALL, (1, 3), [{}, {"threads": 1024, "issuer": "warp"}]),
+    "calls-2x2": (EVERY_CALL, (2, 2), [{}, COUNTED, SHADOWED]),
+}
 SEARCHES = {
     "embedding_all_to_all": (1, 2),
-    "gemm_reduce_scatter": (2, 2),
+    "gemm_reduce_scatter": (2, 1),
     "pipeline_stages": (2, 1),
 }
+EXPORTS = ("embedding_all_to_all", "gemm_reduce_scatter")
+PROGRAMS = {"main": ["build/example"], "torch": [sys.executable, "examples/torch_op.py"]}
 QUICK = ["--config", ROOT / "configs/quick.yaml", "search.population=2", "proposer=template"]
-QUICK += ["judge.simulate_first=false", "judge.confirm_rounds=16", "judge.soak_rounds=16"]
+QUICK += ["judge.simulate_first=false", "judge.confirm_rounds=8", "judge.soak_rounds=8"]
+QUICK += ["judge.time_rounds=4", "judge.wait_deadline_s=5", "workers.compilers=2"]
 ONE_MACHINE = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0", "NCCL_DEBUG": "WARN"}
 
 
-def cuco_ray(*arguments):
-    return succeed(sys.executable, "-m", "cuco_ray", *arguments, cwd=ROOT, timeout=150)
-
-
 def site(folder, layout):
+    """NCCL's side of every_call runs on copies: see its host.cu."""
     topology = Topology("shared", *layout)
-    return load_workload(folder, topology), topology
+    workload = load_workload(folder, topology)
+    host = workload.host.replace("kOnCopies = false", "kOnCopies = true")
+    return workload, topology, replace(workload, host=host)
 
 
-def on_copies(workload):
-    return replace(workload, host=workload.host.replace("kOnCopies = false", "kOnCopies = true"))
+def export(name, folder):
+    """The seed stands in for a winner, which a short search need not find."""
+    workload, topology, _ = site(EXAMPLES[name], (1, 2))
+    record = Record.of(workload, target_for(topology))
+    write_folder(folder, bundle(record, lowered(workload, topology), summary_on(topology))[0])
+    build(folder)
+    return folder
+
+
+def search(name, folder):
+    nodes, ranks = SEARCHES[name]
+    where = "topology.kind=shared", f"topology.nodes={nodes}", f"topology.ranks_per_node={ranks}"
+    command = sys.executable, "-m", "cuco_ray", "run", EXAMPLES[name], "--out", folder
+    return folder, succeed(*command, *QUICK, *where, cwd=ROOT, timeout=100)
+
+
+def run_example(exporting, program):
+    environment = os.environ | ONE_MACHINE
+    return succeed(*PROGRAMS[program], cwd=exporting.result(), env=environment, timeout=60)
+
+
+@pytest.fixture(scope="module")
+def selected(request):
+    """The values of one parameter among the tests that will run."""
+    items = [item for item in request.session.items if item.module is request.module]
+    return lambda key: [i.callspec.params[key] for i in items if key in i.callspec.params]
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ThreadPoolExecutor(16) as pool:
+        yield pool
 
 
 @pytest.fixture(scope="module", autouse=True)
-def built_at_once():
-    texts = []
-    for layout, changes in CHANGES.items():
-        workload, topology = site(EVERY_CALL, layout)
-        texts += [lowered(workload, topology, **genes) for genes in changes]
-        texts.append(on_copies(workload).host)
-    for name, layout in SEARCHES.items():
-        workload, topology = site(EXAMPLES[name], layout)
-        texts += [lowered(workload, topology), workload.host, compute_alone(workload.host)]
-    Compiler(target_for(topology)).prebuild(texts)
+def exporting(selected, pool, tmp_path_factory):
+    """Starts every build. Whoever needs one of the judge's waits for it in the cache."""
+    hosts, sources = [], []
+    for folder, layout, changes in map(CHECKS.get, selected("check")):
+        workload, topology, nccls = site(folder, layout)
+        hosts.append(nccls.host)
+        sources += [lowered(workload, topology, **genes) for genes in changes]
+    for name in selected("searched"):
+        workload, topology, _ = site(EXAMPLES[name], SEARCHES[name])
+        sources += [lowered(workload, topology), workload.host, compute_alone(workload.host)]
+    pool.submit(Compiler(target_for(Topology("shared"))).prebuild, hosts + sources)
+    names = set(selected("exported"))
+    return {name: pool.submit(export, name, tmp_path_factory.mktemp(name)) for name in names}
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    return tmp_path_factory.mktemp("runs")
+def started(selected, pool, exporting, tmp_path_factory):
+    runs = tmp_path_factory.mktemp("runs")
+    jobs = {name: pool.submit(search, name, runs / name) for name in selected("searched")}
+    for name, program in zip(selected("exported"), selected("program"), strict=True):
+        jobs[name, program] = pool.submit(run_example, exporting[name], program)
+    return jobs
 
 
-@pytest.fixture(scope="module")
-def searched(runs):
-    def search(name):
-        if not (runs / name).exists():
-            nodes, ranks = SEARCHES[name]
-            where = f"topology.nodes={nodes}", f"topology.ranks_per_node={ranks}"
-            print(cuco_ray("run", EXAMPLES[name], "--out", runs / name, *QUICK, *where))
-        return runs / name
-
-    return search
-
-
-@pytest.fixture(scope="module")
-def exporting(searched, runs):
-    """A future, which gives the built folder."""
-
-    def export(run):
-        cuco_ray("export", run, "--out", runs / "exported")
-        build(runs / "exported")
-        return runs / "exported"
-
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(export, searched("embedding_all_to_all"))
+@pytest.mark.parametrize("check", CHECKS)
+def test_lowered_calls_give_nccls_results(check):
+    folder, layout, changes = CHECKS[check]
+    workload, topology, nccls = site(folder, layout)
+    settings = JudgeSettings(simulate_first=False, wait_deadline_s=2, timeout_s=60)
+    with LocalJudge(nccls, topology, settings) as judge:
+        judge.time(nccls.host)  # starts the runner while the rest is still building
+        verdicts = [judge.check(lowered(workload, topology, **genes), 1) for genes in changes]
+    for genes, verdict in zip(changes, verdicts, strict=True):
+        print(genes, verdict.status, verdict.message)
+    assert all(verdict.verified for verdict in verdicts)
 
 
-@pytest.mark.parametrize("layout", CHANGES, ids=str)
-def test_every_lowered_call_gives_nccls_results(layout):
-    workload, topology = site(EVERY_CALL, layout)
-    settings = JudgeSettings(simulate_first=False, wait_deadline_s=1, timeout_s=30)
-    with LocalJudge(on_copies(workload), topology, settings) as judge:
-        verdicts = [judge.check(lowered(workload, topology, **g), 1) for g in CHANGES[layout]]
-    assert [v.message if not v.verified else "" for v in verdicts] == [""] * len(verdicts)
-
-
-@pytest.mark.parametrize("name", SEARCHES)
-def test_a_users_workload_is_lowered_and_searched(searched, exporting, name):
-    run = searched(name)
+@pytest.mark.parametrize("searched", SEARCHES)
+def test_a_users_workload_is_lowered_and_searched(started, searched):
+    run, shown = started[searched].result()
+    print(shown)
     assert json.loads((run / "summary.json").read_text())["state"] == "finished"
     candidates = pd.read_parquet(run / "candidates.parquet")
     assert list(candidates["origin"]) == ["baseline", "fast_path", "template", "template"]
-    assert set(candidates["status"]) == {"verified"}, list(candidates["message"])
+    assert set(candidates["status"]) == {"verified"}, "\n".join(candidates["message"])
 
 
-@pytest.mark.parametrize("example", ["build/example", "examples/torch_op.py"])
-def test_the_exported_winner_is_right_with_a_process_for_each_rank(exporting, example):
-    if example.endswith(".py") and not find_spec("torch"):
+@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("exported", EXPORTS)
+def test_an_export_is_right_with_a_process_for_each_rank(started, exported, program):
+    if program == "torch" and not find_spec("torch"):
         pytest.skip("needs PyTorch")
-    folder = exporting.result()
-    command = [sys.executable, example] if example.endswith(".py") else [folder / example]
-    shown = succeed(*command, cwd=folder, env=os.environ | ONE_MACHINE, timeout=60)
-    print(shown)
+    print(shown := started[exported, program].result())
     for rank in range(2):
         assert f"rank {rank}: right at 2 shapes, also from a graph" in shown

@@ -10,7 +10,16 @@ from cuco_ray.source import evolve_blocks
 from cuco_ray.source.edits import block_bodies
 from cuco_ray.topology import Topology
 from cuco_ray.workload import OwnCode, load_workload
-from tests.fastpath.lowered import COUNTED, EVERY_CALL, EXAMPLES, ROOT, SHADOWED, lowered
+from tests.fastpath.lowered import (
+    COUNTED,
+    EVERY_CALL,
+    EVERY_TYPE,
+    EXAMPLES,
+    OPEN_CHAIN,
+    ROOT,
+    SHADOWED,
+    lowered,
+)
 
 KERNEL = "__global__ void  odd( float* x ) {\t*x = 1; /* größer: ncclSend( */ }"
 GATHER = "ncclAllGather(x, x, 1, ncclFloat, r.comm, r.stream);"
@@ -91,7 +100,7 @@ def test_every_call_gives_nccls_results(layout, genes):
 
 
 def test_every_type_is_reduced_as_nccl_does():
-    assert verdicts(EVERY_CALL.with_name("every_type"), (1, 2), {"unroll": 4}) == ["verified"]
+    assert verdicts(EVERY_TYPE, (1, 2), {"unroll": 4}) == ["verified"]
 
 
 @pytest.mark.parametrize(
@@ -99,8 +108,9 @@ def test_every_type_is_reduced_as_nccl_does():
     [
         ("gemm_reduce_scatter", (3, 1), COUNTED),
         ("embedding_all_to_all", (1, 2), {"issuer": "thread"}),
-        ("pipeline_stages", (2, 2), SHADOWED),
+        ("pipeline_stages", (2, 1), {}),
+        ("open_chain", (2, 2), SHADOWED),
     ],
 )
 def test_a_users_workload_is_lowered(name, layout, genes):
-    assert verdicts(EXAMPLES[name], layout, genes) == ["verified"]
+    assert verdicts(EXAMPLES.get(name, OPEN_CHAIN), layout, genes) == ["verified"]

@@ -87,6 +87,10 @@ Session::~Session() {
     if (is_set_up_ && cuco_teardown) call(cuco_teardown, own_stream_);
   } catch (const std::exception&) {  // what remains must be freed all the same
   }
+  // A peer's last signals may still be on their way to memory that is about to be freed.
+  if (is_set_up_ && dev_comm.ginContextCount && watch.fault->what == Awaited::nothing) {
+    ncclAllReduce(watch.tripped, watch.tripped, 1, ncclUint32, ncclMax, comm, own_stream_);
+  }
   if (own_stream_) cudaStreamSynchronize(own_stream_);
 #ifdef CUCO_CUBLAS
   if (cublas_) cublasDestroy(cublas_);

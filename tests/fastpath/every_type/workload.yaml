@@ -1,4 +1,4 @@
-# Every type under every reduction, one row each. Integers from 0 to 99 also serve as tiny doubles.
+# Every type under every reduction, one row each. Doubles are held in int64.
 dims: {n: 48}
 check_dims: [{n: 19}]
 sim_dims: {n: 48}
