@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from cuco_ray import build, judge
+from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.config import Config
+from cuco_ray.errors import UserError
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload, load_workload
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What one node's GPUs need built, and the versions of its compilers and its NCCL."""
+
+    target: build.Target
+    versions: str = ""  # none for the simulator
+
+    @property
+    def nccl(self) -> str:
+        return self.versions.rpartition("NCCL ")[2]
 
 
 @dataclass(frozen=True)
@@ -21,10 +36,12 @@ class Bench:
     topology: Topology
     settings: JudgeSettings
     seed: int
+    seat: judge.Seat | None = None  # in an evaluator that is one node of a group
 
     @classmethod
-    def load(cls, workload: str | Path, config: Config) -> Self:
-        topology = config.topology.resolve(config.topology.kind != "sim" and judge.gpu_count() > 0)
+    def load(cls, workload: str | Path, config: Config, gpus: Sequence[int] | None = None) -> Self:
+        """`gpus` has each node's number of them, for a cluster in place of this machine."""
+        topology = choose_topology(config, gpus)
         loaded = load_workload(workload, topology, config.dims)
         return cls(loaded, topology, config.judge, config.search.seed)
 
@@ -36,6 +53,20 @@ class Bench:
 
     def target(self) -> build.Target:
         return judge.target_for(self.topology)
+
+    def versions(self) -> str:
+        return "" if self.topology.simulated else find_cuda().versions
+
+    def tools(self) -> Tools:
+        return Tools(self.target(), self.versions())
+
+    def preflight(self, warm: judge.Judge | None = None) -> judge.Fabric | None:
+        """Probes the fabric, on that judge's runner or on one of its own."""
+        if self.topology.simulated:
+            return None
+        if warm is not None:
+            return warm.preflight()
+        return judge.preflight(self.topology, self.settings, self.seat)
 
     def cuda_compiler(self) -> build.Compiler | None:
         """For a simulated winner, if nvcc is installed."""
@@ -50,5 +81,31 @@ class Bench:
             return None
         return judge.Screen(self.workload, self.topology, self.settings)
 
+    def open_local_judge(self) -> judge.LocalJudge:
+        return judge.LocalJudge(self.workload, self.topology, self.settings, self.seed)
+
     def open_judge(self) -> judge.Judge:
-        return judge.Judge(self.workload, self.topology, self.settings, self.seed)
+        return judge.Judge(self.workload, self.topology, self.settings, self.seed, self.seat)
+
+
+def choose_topology(config: Config, gpus: Sequence[int] | None = None) -> Topology:
+    """For nodes with so many GPUs each, or else for this machine."""
+    wanted = config.topology
+    if gpus is None:
+        gpus = [] if wanted.kind == "sim" else [judge.gpu_count()]
+    elif wanted.kind == "shared":  # a cluster may yet get one
+        gpus = [1]
+    return wanted.resolve(any(gpus), sum(count >= wanted.ranks for count in gpus) >= wanted.nodes)
+
+
+def require_room_here(topology: Topology) -> None:
+    """Without a Ray cluster, a `cluster` is one node: this machine."""
+    if topology.kind != "cluster":
+        return
+    gpus = judge.gpu_count()
+    if topology.nodes > 1 or gpus < topology.ranks_per_node:
+        raise UserError(
+            f"topology.kind=cluster needs {topology.nodes} node(s) with {topology.ranks_per_node} "
+            f"GPU(s), and this is 1 machine with {gpus}. Use `ray job submit` or set RAY_ADDRESS; "
+            "or use topology.kind=shared (every rank on one GPU) or topology.kind=sim (no GPU)"
+        )

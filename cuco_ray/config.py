@@ -1,6 +1,7 @@
 """The configuration keys: their defaults, then a file, then KEY=VALUE arguments."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from cuco_ray.errors import UserError
 from cuco_ray.judge.settings import JudgeSettings
+from cuco_ray.labels import Selector
 from cuco_ray.propose.settings import PROVIDERS, LlmSettings
 from cuco_ray.search import SEARCHES, SearchSettings
 from cuco_ray.spelling import suggest
@@ -28,25 +30,35 @@ class TopologySettings:
     link_gbps: float = Topology.link_gbps
     profile: str = Topology.profile
     env: dict[str, str] = field(default_factory=dict)
+    time_sliced: bool = False
 
-    def resolve(self, has_gpu: bool) -> Topology:
+    @property
+    def ranks(self) -> int:
+        return self.ranks_per_node or (2 if self.nodes == 1 else 1)
+
+    def resolve(self, has_gpu: bool, has_gpu_per_rank: bool = False) -> Topology:
         if self.kind == "shared" and not has_gpu:
             raise UserError(
                 "topology.kind=shared needs an NVIDIA GPU, and none is visible here; "
                 "topology.kind=sim runs on the CPU"
             )
-        kind: Kind = "shared" if has_gpu and self.kind != "sim" else "sim"
-        ranks = self.ranks_per_node or (2 if self.nodes == 1 else 1)
-        return Topology(kind, self.nodes, ranks, self.link_gbps, dict(self.env), self.profile)
+        best: Kind = "cluster" if has_gpu_per_rank else "shared" if has_gpu else "sim"
+        kind = best if self.kind == "auto" else cast(Kind, self.kind)
+        layout = kind, self.nodes, self.ranks, self.link_gbps
+        time_sliced = self.time_sliced and kind == "cluster"
+        return Topology(*layout, dict(self.env), self.profile, time_sliced)
 
 
 @dataclass
 class WorkerSettings:
-    """How many actors of each kind. None is what suits the machine."""
+    """How many actors of each kind, and where. None is what suits the machine or the cluster."""
 
     proposers: int | None = None  # 4 with an LLM, which is so many calls at once
     compilers: int | None = None
-    evaluators: int | None = None
+    evaluators: int | None = None  # groups
+    labels: list[str] = field(default_factory=list)  # of the nodes that evaluators may use
+    spread: bool = False  # a simulated group takes `topology.nodes` nodes, as a real one does
+    wait_s: float | None = None  # for room, while the run has no group at all
 
 
 @dataclass
@@ -59,9 +71,12 @@ class Config:
     judge: JudgeSettings = field(default_factory=JudgeSettings)
     workers: WorkerSettings = field(default_factory=WorkerSettings)
 
+    def __post_init__(self) -> None:
+        self.given: frozenset[str] = frozenset()  # the keys that a file or an argument has set
+
 
 _CHOICES = {
-    "topology.kind": ("auto", "shared", "sim"),
+    "topology.kind": ("auto", "cluster", "shared", "sim"),
     "search.strategy": tuple(SEARCHES),
     "proposer": ("auto", "template", "advisor", "llm"),
     "llm.provider": PROVIDERS,
@@ -98,18 +113,23 @@ _RANGES: dict[str, tuple[float, float]] = {
     "judge.wait_deadline_s": (0.01, 3600),
     "judge.timeout_s": (1, 86_400),
     "workers.proposers": (1, 256),
-    "workers.compilers": (1, 256),
-    "workers.evaluators": (1, 256),
+    "workers.compilers": (1, 4096),
+    "workers.evaluators": (1, 4096),
+    "workers.wait_s": (0, 604_800),
 }
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+_COMMA = re.compile(r",(?![^(),]*(?:,[^(),]*){0,64}\))")  # but not one of in(a,b)
 
 _Given = str | list[str] | None
 
 
 def load_config(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
     tree = OmegaConf.structured(Config)
+    given_keys = {override.partition("=")[0].strip() for override in overrides}
     if file is not None and (document := read_yaml(file)) is not None:
         for where, key, given in _leaves(document):
+            given_keys.add(key)
             try:
                 _assign(tree, key, given)
             except UserError as error:
@@ -128,6 +148,7 @@ def load_config(file: Path | None = None, overrides: Sequence[str] = ()) -> Conf
         _check(key, OmegaConf.select(tree, key))
     if config.topology.nodes == 1 and config.topology.ranks_per_node == 1:
         raise UserError("one rank has no peer: raise topology.nodes or topology.ranks_per_node")
+    config.given = frozenset(given_keys)
     return config
 
 
@@ -194,17 +215,14 @@ def _as_people_write(given: _Given, kind: Any) -> _Given | int:
     if kind is int:
         return int(given) if given.isdecimal() and len(given) < 30 else evaluate(given, {})
     if get_origin(kind) is list:
-        items = given.strip().removeprefix("[").removesuffix("]").split(",")
+        items = _COMMA.split(given.strip().removeprefix("[").removesuffix("]"))
         return [item.strip().strip("'\"") for item in items if item.strip()]
     return given
 
 
 def _check(key: str, value: Any) -> None:
-    if (key, value) == ("topology.kind", "cluster"):
-        raise UserError(
-            "topology.kind=cluster is not available in this version; "
-            "use shared (every rank on one GPU) or sim (no GPU)"
-        )
+    if key == "workers.labels":
+        Selector.parse(value)
     if key in _CHOICES and value not in _CHOICES[key]:
         raise UserError(f"{key} cannot be '{value}'; {suggest(value, _CHOICES[key])}")
     if key in _RANGES and value is not None:

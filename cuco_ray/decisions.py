@@ -8,6 +8,7 @@ from pathlib import Path
 from cuco_ray.bench import Bench
 from cuco_ray.config import KEYS, Config, load_config
 from cuco_ray.errors import UserError
+from cuco_ray.job import findable
 from cuco_ray.propose.access import KEY_VARIABLE, Access, check_addresses
 from cuco_ray.propose.agent import Assignment
 from cuco_ray.propose.budget import Price
@@ -44,8 +45,8 @@ def decide(given: Config, bench: Bench) -> tuple[Config, Assignment | None, str]
     Price.of(llm)  # it refuses a model without one
     if llm.share is None:
         llm.share = _AUTO_SHARE if given.proposer == "auto" else 1.0
-    llm.kb = [_anchored(folder) for folder in llm.kb]
-    llm.api_key_file = llm.api_key_file and _anchored(llm.api_key_file)
+    llm.kb = [findable(folder) for folder in llm.kb]
+    llm.api_key_file = llm.api_key_file and findable(llm.api_key_file)
     lanes = config.workers.proposers = config.workers.proposers or _LLM_PROPOSERS
     advises = config.proposer == "advisor"
     assignment = Assignment(
@@ -74,8 +75,3 @@ def resumed_config(folder: Path, overrides: Sequence[str]) -> Config:
     if wanted > had:
         config.search.explore *= had / wanted  # the same generations explore; the new ones exploit
     return config
-
-
-def _anchored(path: str) -> str:
-    """`~` is left for the node that reads it."""
-    return path if path.startswith("~") else str(Path(path).absolute())

@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from cuco_ray.bench import Bench
-from cuco_ray.cluster import Loop, Pipeline, local_ray, run_until_stopped, start_workers
+from cuco_ray.cluster import (
+    Loop,
+    Pipeline,
+    Site,
+    local_ray,
+    open_site,
+    remote_judge,
+    run_until_stopped,
+    start_workers,
+)
 from cuco_ray.config import Config
 from cuco_ray.decisions import decide, resumed_config
 from cuco_ray.errors import UserError
@@ -16,7 +26,7 @@ from cuco_ray.export.record import Record
 from cuco_ray.extra_shapes import with_extra_shapes
 from cuco_ray.files import expand_home
 from cuco_ray.journal import Journal, Observer
-from cuco_ray.outset import Outset
+from cuco_ray.outset import Hardware, Outset
 from cuco_ray.propose import host_baseline, overlapped_baselines, strategy_spaces, user_seeds
 from cuco_ray.propose.catalogue import Catalogue
 from cuco_ray.propose.memory import Memory
@@ -35,13 +45,20 @@ def run(
     bench_type: type[Bench] | None = None,
 ) -> Summary:
     """Searches, and writes a run folder. Bad input raises UserError before anything is written."""
-    bench = (bench_type or Bench).load(workload, config)
-    outset = Outset.gather(workload, bench.workload, config.search)
-    folder = choose_folder(out, bench.workload.name)
     observer = observer or Observer()
-    outset = with_seed(outset, bench, config, folder, observer.noted)
-    with closing(Tape(folder)) as tape:
-        return _search(bench, config, outset, folder, tape, observer)
+    with open_site(config.workers, observer.noted) as site:
+        bench = _load(bench_type, workload, config, site)
+        outset = Outset.gather(workload, bench.workload, config.search)
+        folder = choose_folder(out, bench.workload.name)
+        bench = _inspect(bench, config, site)
+        outset = replace(
+            outset, hardware=Hardware.of(bench.topology, site.survey.tools.target.arch)
+        )
+        open_judge = partial(remote_judge, site=site) if site.is_cluster else Bench.open_local_judge
+        outset = with_seed(outset, bench, config, folder, observer.noted, open_judge)
+        config = replace(config, search=replace(config.search, lag=site.lag(bench, config)))
+        with closing(Tape(folder)) as tape:
+            return _search(bench, config, outset, folder, tape, observer, site)
 
 
 def resume(
@@ -56,13 +73,40 @@ def resume(
         if (outset := tape.get("outset", Outset)) is None:
             raise UserError(f"{folder} holds a run that had not begun; start a new one")
         config = resumed_config(folder, overrides)
-        bench = (bench_type or Bench).load(outset.workload, config)
-        outset.require_same(bench.workload)
-        return _search(bench, config, outset, folder, tape, observer or Observer())
+        observer = observer or Observer()
+        with open_site(config.workers, observer.noted) as site:
+            bench = _load(bench_type, outset.workload, config, site)
+            outset.require_same(bench.workload)
+            bench = _inspect(bench, config, site)
+            if outset.hardware:
+                arch = site.survey.tools.target.arch
+                bench = replace(bench, topology=outset.hardware.imposed_on(bench.topology, arch))
+            return _search(bench, config, outset, folder, tape, observer, site)
+
+
+def _load(kind: type[Bench] | None, workload: str | Path, config: Config, site: Site) -> Bench:
+    load = (kind or Bench).load
+    return load(workload, config, site.gpus()) if site.is_cluster else load(workload, config)
+
+
+def _inspect(bench: Bench, config: Config, site: Site) -> Bench:
+    """Whatever can be refused without a GPU is, before the preflight waits for one."""
+    decide(config, bench)
+    strategy_spaces(bench.workload, bench.topology)
+    bench = site.inspect(bench)
+    if fabric := site.survey.fabric:
+        site.note("\n  ".join(["Preflight:", *fabric.lines()]))
+    return bench
 
 
 def _search(
-    bench: Bench, given: Config, outset: Outset, folder: Path, tape: Tape, observer: Observer
+    bench: Bench,
+    given: Config,
+    outset: Outset,
+    folder: Path,
+    tape: Tape,
+    observer: Observer,
+    site: Site,
 ) -> Summary:
     if outset.fast_path:
         bench = replace(bench, workload=outset.fast_path.added_to(bench.workload))
@@ -80,8 +124,7 @@ def _search(
     first += user_seeds(outset.seeds, first_id=1 + len(first))
     as_yaml = yaml.safe_dump(asdict(config), sort_keys=False)
     journal = Journal(folder, tape, outset, as_yaml, bench, observer)
-    target = bench.target()
-    bench.compiler(target)  # it refuses a missing compiler or an old NCCL
+    target = site.survey.tools.target
 
     observer.starting(bench, 1 + len(first) + config.search.generations * config.search.population)
     observer.noted(announcement)
@@ -91,7 +134,7 @@ def _search(
     ):
         catalogue, memory = Catalogue(workload.strategies, spaces, topology), Memory(outset.lessons)
         loop = Loop(
-            Pipeline(bench, workers), journal, config, search, catalogue, memory, assignment
+            Pipeline(bench, workers, site), journal, config, search, catalogue, memory, assignment
         )
         try:
             run_until_stopped(loop.run(host_baseline(workload), first))
@@ -103,4 +146,4 @@ def _search(
     assert journal.summary is not None
     if journal.summary.best:
         Record.of(workload, target).write(folder)
-    return with_extra_shapes(journal.summary, bench)
+    return with_extra_shapes(journal.summary, bench, site)

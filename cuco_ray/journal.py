@@ -8,6 +8,7 @@ from typing import Any
 
 from cuco_ray.bench import Bench
 from cuco_ray.inheritance import LESSONS, lessons_page
+from cuco_ray.leaders import Leaders
 from cuco_ray.outset import Outset
 from cuco_ray.propose.messages import Prompt, Reply
 from cuco_ray.propose.transcript import transcript
@@ -60,6 +61,8 @@ class Journal:
         self.tape = tape
         self.calls = {c.number: c for c in (outset.fast_path.calls if outset.fast_path else ())}
         self.calls |= {call.number: call for _, call in tape.under("call/", Call)}
+        self.usd = sum(call.usd for call in self.calls.values())
+        self.leaders = Leaders()
         self.summary: Summary | None = None
 
     def open(self, host: Candidate, calibration: Calibration) -> None:
@@ -76,7 +79,7 @@ class Journal:
         self.record("host", host, calibration.baseline)
         for judgement in self._earlier:
             if judgement.candidate != host:
-                self._observer.judged(judgement.candidate, judgement.verdict)
+                self._show(judgement.candidate, judgement.verdict)
 
     def recall(self, name: str, candidate: Candidate) -> Verdict | None:
         """The verdict that was recorded under this name before the run was resumed."""
@@ -87,7 +90,7 @@ class Journal:
         self.tape.put(f"verdict/{name}", Judgement(candidate, verdict, self._seconds))
         self._folder.record(candidate, verdict, self._seconds)
         self._update()
-        self._observer.judged(candidate, verdict)
+        self._show(candidate, verdict)
 
     def sending(self, call: Call, prompt: Prompt) -> None:
         self._prompts[call.number] = prompt
@@ -123,8 +126,14 @@ class Journal:
     def _seconds(self) -> float:
         return time.monotonic() - self._started
 
+    def _show(self, candidate: Candidate, verdict: Verdict) -> None:
+        self.leaders.add(candidate, verdict)
+        self._observer.judged(candidate, verdict)
+
     def _record_call(self, call: Call, prompt: Prompt, reply: Reply | None) -> None:
         self.tape.put(f"call/{call.number}", call)
+        before = self.calls.get(call.number)
+        self.usd += call.usd - (before.usd if before else 0)
         self.calls[call.number] = call
         for name, text in transcript(call, prompt, reply).items():
             self._write_if_new(f"llm/{name}", text)
@@ -140,7 +149,7 @@ class Journal:
             self.summary,
             seconds=self._seconds,
             statuses=self._folder.statuses,
-            llm_usd=sum(call.usd for call in self.calls.values()),
+            llm_usd=round(self.usd, 10),
             llm_calls=len(self.calls),
             **changes,
         )

@@ -1,7 +1,7 @@
 """What a run starts from besides its configuration. A resumed run must start from the same."""
 
 import hashlib
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,18 +9,45 @@ from cuco_ray.errors import UserError
 from cuco_ray.fastpath.seed import Seed
 from cuco_ray.files import expand_home
 from cuco_ray.inheritance import Inheritance, inherit
+from cuco_ray.job import findable
 from cuco_ray.propose import read_seeds
 from cuco_ray.search import SearchSettings
+from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
 
 
 @dataclass(frozen=True)
+class Hardware:
+    """What the preflight found. It shaped the run's plans, so a resumed run goes by it."""
+
+    arch: str
+    gin: bool
+    lsa_ranks: int | None
+    link_gbps: float
+
+    @classmethod
+    def of(cls, topology: Topology, arch: str) -> Self:
+        return cls(arch, topology.gin, topology.lsa_ranks, topology.link_gbps)
+
+    def imposed_on(self, found: Topology, arch: str) -> Topology:
+        then = replace(found, gin=self.gin, lsa_ranks=self.lsa_ranks, link_gbps=self.link_gbps)
+        lack = shortfall(found, then) or (arch != self.arch and f"sm_{arch}, not sm_{self.arch}")
+        if lack:
+            raise UserError(
+                f"the preflight now finds {lack}. Resume on hardware like the run's own, or "
+                "start a new run with search.start_from=DIR"
+            )
+        return then
+
+
+@dataclass(frozen=True)
 class Outset:
-    workload: str  # a shipped name, or an absolute path
+    workload: str  # a shipped name, or a path
     digest: str  # of all that was loaded from there
     seeds: tuple[tuple[str, str], ...]  # the names and sources of files to judge in generation 0
     lessons: tuple[str, ...]
     fast_path: Seed | None = None  # for a workload that has no strategies
+    hardware: Hardware | None = None
 
     @classmethod
     def gather(cls, where: str | Path, workload: Workload, settings: SearchSettings) -> Self:
@@ -30,7 +57,7 @@ class Outset:
         earlier = inherit(folder, workload.name) if folder else Inheritance()
         seeds = (*read_seeds(settings.seeds), *earlier.winners)
         return cls(
-            str(path.absolute() if is_folder else where), _of(workload), seeds, earlier.lessons
+            findable(path) if is_folder else str(where), _of(workload), seeds, earlier.lessons
         )
 
     def require_same(self, workload: Workload) -> None:
@@ -39,6 +66,15 @@ class Outset:
                 f"{self.workload} has changed since this run began, so its verdicts no longer "
                 "hold; start a new run, with search.start_from=DIR to keep the winners and lessons"
             )
+
+
+def shortfall(found: Topology, needed: Topology) -> str:
+    """Empty if whatever is legal on `needed` runs on `found`."""
+    if needed.gin and not found.gin:
+        return "no GIN, which this run uses"
+    if found.lsa_team < needed.lsa_team:
+        return f"loads and stores that reach {found.lsa_team} ranks, not {needed.lsa_team}"
+    return ""
 
 
 def _of(workload: Workload) -> str:

@@ -133,6 +133,7 @@ class Verdict:
     speedup: Speedup | None = None
     rounds: tuple[tuple[float, ...], ...] = ()  # ms, by timed round and rank
     waits: tuple[Wait, ...] = ()
+    evaluator: str | None = None  # on a cluster, the group that judged it
 
     @property
     def verified(self) -> bool:

@@ -1,25 +1,30 @@
 """The fast path's place in a run: before the search, for a workload that has no strategies."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from cuco_ray.bench import Bench
 from cuco_ray.config import Config
 from cuco_ray.decisions import decide
-from cuco_ray.fastpath.seed import NoSeed, Seeder, needs_seed
-from cuco_ray.judge import LocalJudge
+from cuco_ray.fastpath.seed import NoSeed, Seeder, SourceJudge, needs_seed
 from cuco_ray.outset import Outset
 
 
 def with_seed(
-    outset: Outset, bench: Bench, config: Config, run: Path, note: Callable[[str], None]
+    outset: Outset,
+    bench: Bench,
+    config: Config,
+    run: Path,
+    note: Callable[[str], None],
+    open_judge: Callable[[Bench], AbstractContextManager[SourceJudge]] = Bench.open_local_judge,
 ) -> Outset:
     workload, topology = bench.workload, bench.topology
     if not needs_seed(workload):
         return outset
     _, llm, _ = decide(config, bench)
-    with LocalJudge(workload, topology, bench.settings, bench.seed) as judge:
+    with open_judge(bench) as judge:
         seeder = Seeder(workload, topology, judge, run, note)
         try:
             # The user's own seeds are a start already, so no money goes into another.

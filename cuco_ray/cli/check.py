@@ -1,16 +1,18 @@
-"""`cuco-ray check`: the judge's whole cascade on one file, without Ray."""
+"""`cuco-ray check`: the judge's whole cascade on one file. It needs Ray only on a cluster."""
 
 import json
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cuco_ray import judge
-from cuco_ray.bench import Bench
+from cuco_ray.bench import Bench, require_room_here
 from cuco_ray.build.toolchain import naming
 from cuco_ray.cli.screen import Screen, describe_ms, describe_speedup, describe_topology
-from cuco_ray.config import load_config
+from cuco_ray.cli.text import printable
+from cuco_ray.config import Config, load_config
 from cuco_ray.files import read_text
 from cuco_ray.records import Verdict
 from cuco_ray.source import is_lossy
@@ -26,16 +28,38 @@ def check_command(
     as_json: bool,
 ) -> bool:
     """Whether the candidate is verified."""
-    bench = Bench.load(workload, load_config(config_file, overrides))
-    source = read_text(file)
-    with judge.LocalJudge(bench.workload, bench.topology, bench.settings, bench.seed) as local:
-        verdict = local.judge(source, confirm)
+    config, source = load_config(config_file, overrides), read_text(file)
+    has_cluster = os.environ.get("RAY_ADDRESS", "").strip() not in ("", "local")
+    judge = (
+        _on_cluster
+        if has_cluster and (config.topology.kind != "sim" or config.workers.spread)
+        else _here
+    )
+    bench, verdict = judge(workload, config, source, confirm)
     verdict = replace(verdict, message=naming(file, verdict.message))
     if as_json:
         print(json.dumps(verdict_as_json(verdict, bench.topology, is_lossy(source))))
     else:
         show_verdict(Screen(), file, verdict, bench.topology, is_lossy(source))
     return verdict.verified
+
+
+def _here(workload: str, config: Config, source: str, confirm: bool) -> tuple[Bench, Verdict]:
+    bench = Bench.load(workload, config)
+    require_room_here(bench.topology)
+    if bench.topology.kind == "cluster" and (fabric := bench.preflight()):
+        bench = replace(bench, topology=fabric.narrowed(bench.topology))
+    with bench.open_local_judge() as judge:
+        return bench, judge.judge(source, confirm)
+
+
+def _on_cluster(workload: str, config: Config, source: str, confirm: bool) -> tuple[Bench, Verdict]:
+    from cuco_ray.cluster import open_site, remote_judge
+
+    with open_site(config.workers, lambda text: print(printable(text), file=sys.stderr)) as site:
+        bench = site.inspect(Bench.load(workload, config, site.gpus()))
+        with remote_judge(bench, site) as judge:
+            return bench, judge.judge(source, confirm)
 
 
 def verdict_as_json(verdict: Verdict, topology: Topology, lossy: bool = False) -> dict[str, Any]:

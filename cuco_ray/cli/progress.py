@@ -18,6 +18,11 @@ from cuco_ray.source import read_directive
 
 _MESSAGE_WIDTH = 160
 _IDEA_WIDTH = 80
+_WHY = {
+    "cluster": "there is a GPU for every rank",
+    "shared": "there is a GPU, but not one for every rank",
+    "sim": "there is no GPU",
+}
 
 
 class Progress(Observer):
@@ -54,8 +59,7 @@ class Progress(Observer):
         self._label, self._strategies = topology.label, bench.workload.strategies
         self._screen.say(f"{bench.workload.name} on {describe_topology(topology)}", "bold")
         if self._config and self._config.topology.kind == "auto":
-            found = "no GPU" if topology.simulated else "a GPU"
-            self._screen.say(f"topology.kind=auto chose {topology.kind}: this machine has {found}")
+            self._screen.say(f"topology.kind=auto chose {topology.kind}: {_WHY[topology.kind]}")
         self._screen.say(f"Up to {attempts} candidates")
         self._bar.update(self._task, total=attempts)
         if self._screen.console.is_interactive:

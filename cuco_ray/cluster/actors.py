@@ -1,15 +1,21 @@
 """The three kinds of actor. Each only carries calls to a tool that knows nothing of Ray."""
 
 import os
+import socket
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import ray
 
-from cuco_ray.bench import Bench
+from cuco_ray.bench import Bench, Tools
 from cuco_ray.build import Compiler, Target
+from cuco_ray.cluster.calls import Handle
 from cuco_ray.cluster.local import restore_home
+from cuco_ray.cluster.meeting import Meeting, gather
+from cuco_ray.errors import NodeError, UserError
+from cuco_ray.judge import Seat
 from cuco_ray.judge.lint import lint
 from cuco_ray.propose import TemplateProposer
 from cuco_ray.propose.access import Access, forget_keys
@@ -17,8 +23,11 @@ from cuco_ray.propose.messages import Prompt, Reply
 from cuco_ray.records import Build, Calibration, Candidate, Plan, Rejection, Verdict
 
 if TYPE_CHECKING:
-    from cuco_ray.judge import Judge, Screen
+    from cuco_ray.judge import Fabric, Judge, Screen
     from cuco_ray.propose.client import Client
+
+MEETING = "meeting"
+"""The threads of an evaluator that wait for the other nodes of its group."""
 
 _COMPILER_NICENESS = 10
 _PATIENCE = 600  # tries, up to a second apart
@@ -29,20 +38,27 @@ class Actor:
 
     _holds_keys = False
 
-    def __init__(self, bench: Bench, target: Target) -> None:
+    def __init__(self, bench: Bench, target: Target | None) -> None:
         restore_home()
         if not self._holds_keys:  # a compiler can be made to quote its environment
             forget_keys(clouds_too=True)
-        self._bench, self._target = bench, target
+        self._bench = bench
         self._tools = ExitStack()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._bench.workload.name}, {self._bench.topology.kind})"
+        """The dashboard takes it once, when the actor has started."""
+        return f"{type(self).__name__}({', '.join([self._bench.workload.name, *self._duties()])})"
+
+    def _duties(self) -> list[str]:
+        return []
 
     @ray.method(max_task_retries=_PATIENCE)
     def place(self) -> tuple[str, int]:
         """Its node and its process. After a death, this call waits for the restart."""
         return ray.get_runtime_context().get_node_id(), os.getpid()
+
+    def ping(self) -> None:
+        """After a death, this call fails."""
 
     def close(self) -> None:
         self._tools.close()
@@ -74,8 +90,21 @@ class ProposerActor(Actor):
 class CompilerActor(Actor):
     def __init__(self, bench: Bench, target: Target) -> None:
         super().__init__(bench, target)
+        self._target = target
         if not bench.topology.simulated:
             os.nice(_COMPILER_NICENESS)  # a rank that waits for a core would be timed waiting
+
+    def _duties(self) -> list[str]:
+        return ["g++ for the simulator" if self._target.simulated else f"sm_{self._target.arch}"]
+
+    def versions(self) -> tuple[str, str]:
+        """Those of its tools, and whose they are. Raises UserError if one is missing."""
+        where = f"the compiler on {socket.gethostname()}"
+        try:
+            self._compiler  # noqa: B018
+            return self._bench.versions(), where
+        except UserError as error:
+            raise NodeError(f"{where}: {error}") from None
 
     @cached_property
     def _compiler(self) -> Compiler:
@@ -109,13 +138,61 @@ class CompilerActor(Actor):
         return compiler is not None
 
 
+@dataclass(frozen=True)
+class Post:
+    """An evaluator's place in its group."""
+
+    group: str = "evaluator"
+    node: int = 0
+    nodes: int = 1
+    first: Handle | None = None  # the actor of node 0, for the others
+
+
 class EvaluatorActor(Actor):
+    """One node's share of a group. It sees all the GPUs that the group has on that node."""
+
+    def __init__(
+        self, bench: Bench, target: Target | None = None, post: Post | None = None
+    ) -> None:
+        super().__init__(bench, target)
+        self._post = post = post or Post()
+        self._meeting = Meeting(post.nodes)
+        self._gpus = tuple(map(str, ray.get_gpu_ids())) if ray.is_initialized() else ()
+        if post.nodes > 1 or bench.topology.kind == "cluster":
+            among = partial(gather, self._meeting if post.first is None else post.first, post.node)
+            self._bench = replace(bench, seat=Seat(post.node, self._gpus, among))
+
+    def _duties(self) -> list[str]:
+        topology, seat = self._bench.topology, self._bench.seat
+        ranks = topology.ranks_of(seat.node) if seat else range(topology.world)
+        span = f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {ranks[0]}-{ranks[-1]}"
+        gpus = "GPU " + "+".join(map(str, self._gpus)) if self._gpus else "simulated"
+        return [self._post.group, f"{span} of {topology.world}", gpus]
+
     @cached_property
     def _judge(self) -> "Judge":
         return self._tools.enter_context(self._bench.open_judge())
+
+    @ray.method(concurrency_group=MEETING)
+    def attend(self, node: int, value: bytes) -> list[bytes]:
+        return self._meeting.attend(node, value)
+
+    def tools(self) -> Tools:
+        try:
+            tools = self._bench.tools()
+            self._bench.compiler(tools.target)  # it will build the runner's library
+        except UserError as error:
+            raise NodeError(str(error), self._post.node) from None
+        return tools
+
+    def preflight(self, will_judge: bool) -> "Fabric | None":
+        return self._bench.preflight(self._judge if will_judge else None)
 
     def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
         return self._judge.calibrate(baseline, compute)
 
     def evaluate(self, build: Build, seed: int, confirm_above: float | None) -> Verdict:
         return self._judge.evaluate(build, seed, confirm_above)
+
+    def check(self, build: Build, seed: int) -> Verdict:
+        return self._judge.check(build, seed)

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -32,6 +33,14 @@ _QUIET = {
 }
 
 
+_is_running = threading.Event()
+
+
+def is_local() -> bool:
+    """Whether this process is in a Ray that `local_ray` started."""
+    return _is_running.is_set()
+
+
 @contextmanager
 def local_ray(gpus: int = 0) -> Iterator[None]:
     """Starts Ray and ends it with all its processes, unless the caller has already joined one."""
@@ -53,8 +62,10 @@ def local_ray(gpus: int = 0) -> Iterator[None]:
                 daemons = set(me.children()) - before
             # Ray's agents would go on for a minute, trying to report that the rest has died.
             with ended_if_we_are_killed(with_descendants(daemons)):
+                _is_running.set()
                 yield
         finally:
+            _is_running.clear()
             family = with_descendants(daemons)
             try:
                 ray.shutdown()

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cuco_ray.cluster.docket import ALWAYS, Docket
+from cuco_ray.cluster.metrics import Metrics
 from cuco_ray.cluster.pipeline import Pipeline
 from cuco_ray.config import Config
 from cuco_ray.journal import Journal
@@ -53,6 +54,10 @@ class Loop:
         self._best_told = 1 + self.config.judge.min_gain
 
     async def run(self, host: Candidate, generation_zero: Sequence[Plan | Candidate]) -> None:
+        if self.pipeline.is_on_cluster:  # it ends with the event loop
+            self._metrics = asyncio.create_task(
+                Metrics(self.pipeline, self.journal).keep_publishing()
+            )
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 await self._begin(host, generation_zero)

@@ -6,8 +6,13 @@ from typing import Any
 
 from cuco_ray.bench import Bench
 from cuco_ray.build.toolchain import naming
-from cuco_ray.cluster.pool import ActorLost, Pool, call
-from cuco_ray.cluster.workers import Handle, Workers
+from cuco_ray.cluster.calls import ActorLost, Handle, call
+from cuco_ray.cluster.fleet import Fleet
+from cuco_ray.cluster.placement import Group, StandingPlacer
+from cuco_ray.cluster.pool import Pool
+from cuco_ray.cluster.site import Site
+from cuco_ray.cluster.survey import survey_later
+from cuco_ray.cluster.workers import Workers
 from cuco_ray.errors import UserError
 from cuco_ray.propose.access import Access
 from cuco_ray.propose.messages import Failure, Prompt, Reply
@@ -16,63 +21,92 @@ from cuco_ray.results import NvccOutcome
 
 
 class Pipeline:
-    def __init__(self, bench: Bench, workers: Workers) -> None:
+    def __init__(self, bench: Bench, workers: Workers, site: Site | None = None) -> None:
         self._bench, self._workers = bench, workers
-        self.simulated = bench.topology.simulated
+        self._site = site = site or Site()
+        self.simulated, self.label = bench.topology.simulated, bench.topology.label
+        self.run, self.is_on_cluster = workers.run, site.is_cluster
         # The same actors twice: they fill in a template while they wait for the LLM.
-        self._proposers = Pool(workers.proposers, self._await_restart)
-        self._callers = Pool(workers.proposers, self._await_restart)
-        self._compilers = Pool(workers.compilers, self._await_restart)
-        self._evaluators = Pool([], self._recalibrate)
-        self._host: Build | None = None
+        self._proposers = Pool(workers.proposers, self._await_start, site.note)
+        self._callers = Pool(workers.proposers, self._await_start, site.note)
+        standing = [] if site.is_cluster else workers.compilers
+        self._compilers = Pool(standing, self._admit_compiler, site.note)
+        placer = workers.placer or StandingPlacer(workers.evaluators)
+        self.evaluators = Fleet(placer, self._admit_group, site.suspects, site.note)
+        self._baselines: asyncio.Future[tuple[Build, Build | None]]
 
-    def calibrate(self) -> "asyncio.Future[Calibration]":
+    @property
+    def queues(self) -> dict[str, int]:
+        """How many calls wait for an actor, by stage."""
+        return {
+            "propose": self._proposers.waiting + self._callers.waiting,
+            "compile": self._compilers.waiting,
+            "evaluate": self.evaluators.waiting,
+        }
+
+    def calibrate(self, with_floor: bool = True) -> "asyncio.Future[Calibration]":
         """Not a coroutine, so that its builds are in the queue before any candidate's."""
-        builds = asyncio.gather(
-            self._compilers.call("build_runtime"),
-            self._compilers.call("build", self._bench.workload.host),
-            self._compilers.call("build", self._bench.compute_alone()),
+        compilers, workload = self._compilers, self._bench.workload
+        for actor in self._workers.compilers if self.is_on_cluster else ():
+            compilers.invite(actor)
+        # On a cluster each evaluator builds the runner's library on its own node.
+        runtime = _nothing() if self.is_on_cluster else compilers.call("build_runtime")
+        host = compilers.call("build", workload.host, title="compile host.cu")
+        alone = self._bench.compute_alone()
+        compute = (
+            compilers.call("build", alone, title="compile floor") if with_floor else _nothing()
         )
-        return asyncio.ensure_future(self._calibrate(builds))
+        self._baselines = asyncio.ensure_future(self._sound(asyncio.gather(runtime, host, compute)))
+        self.evaluators.start()
+        return asyncio.ensure_future(self._first_calibration())
 
-    async def _calibrate(self, builds: "asyncio.Future[tuple[Any, Any, Any]]") -> Calibration:
+    async def _sound(
+        self, builds: "asyncio.Future[tuple[Any, Any, Any]]"
+    ) -> tuple[Build, Build | None]:
         _, host, compute = await builds
         if isinstance(host, Verdict):
             cause = naming("host.cu", host.message)
             raise UserError(f"{self._bench.workload.name}/host.cu does not build:\n{cause}")
-        self._host, compute = host, compute if isinstance(compute, Build) else None
-        calibrations: list[Calibration] = await asyncio.gather(
-            *(
-                Pool([evaluator], self._await_restart).call("calibrate", host, compute)
-                for evaluator in self._workers.evaluators
-            )
-        )
-        for evaluator in self._workers.evaluators:
-            self._evaluators.add(evaluator)
-        return calibrations[0]
+        return host, compute if isinstance(compute, Build) else None
 
-    async def _await_restart(self, actor: Handle) -> None:
+    async def _first_calibration(self) -> Calibration:
+        return (await asyncio.gather(self._baselines, self.evaluators.first()))[1]
+
+    async def _admit_group(self, group: Group) -> Calibration:
+        """Each group times host.cu for itself, and its speedups are over that time."""
+        if self.is_on_cluster:
+            await survey_later(group, self._bench.topology, self._site.survey)
+        host, compute = await asyncio.shield(self._baselines)
+        measured: Calibration = (await group.each("calibrate", host, compute, title="calibrate"))[0]
+        if self.is_on_cluster:
+            self._site.note(f"{group} joins; host.cu takes {measured.baseline.ms:.4g} ms there")
+        return measured
+
+    async def _await_start(self, actor: Handle) -> None:
         self._workers.track(*await call(actor, "place"))
 
-    async def _recalibrate(self, evaluator: Handle) -> None:
-        await self._await_restart(evaluator)
-        await call(evaluator, "calibrate", self._host, None)
+    async def _admit_compiler(self, actor: Handle) -> None:
+        await self._await_start(actor)
+        self._site.survey.require_same_nccl(*await call(actor, "versions"))
 
     async def connect(self, access: Access) -> None:
         """Raises UserError if a proposer's node lacks the key or the SDK."""
-        pools = [Pool([actor], self._await_restart) for actor in self._workers.proposers]
+        pools = [Pool([actor], self._await_start) for actor in self._workers.proposers]
         await asyncio.gather(*(pool.call("connect", access) for pool in pools))
 
     async def complete(self, access: Access, prompt: Prompt) -> Reply:
         """Not tried again here, because the lost request may have been billed."""
         try:
-            reply: Reply = await self._callers.call_once("complete", access, prompt)
+            reply: Reply = await self._callers.call_once(
+                "complete", access, prompt, title="ask LLM"
+            )
         except ActorLost:
             return Reply(failure=Failure.TRANSIENT, error="the proposer died during the call")
         return reply
 
     async def propose(self, plan: Plan, source: str) -> Candidate:
-        candidate: Candidate = await self._proposers.call("propose", plan, source)
+        title = f"propose #{plan.id} {plan.strategy}"
+        candidate: Candidate = await self._proposers.call("propose", plan, source, title=title)
         return candidate
 
     async def judge(
@@ -80,12 +114,25 @@ class Pipeline:
     ) -> Verdict:
         """The simulator screens neither a baseline nor a candidate that is judged `again`."""
         screen_seed = None if again or candidate.origin is Origin.BASELINE else seed
-        built: Build | Verdict = await self._compilers.call("build", candidate.source, screen_seed)
+        return await self._examine(candidate, screen_seed, "evaluate", seed, confirm_above)
+
+    async def check(self, candidate: Candidate, seed: int) -> Verdict:
+        """The verdict has no figures."""
+        return await self._examine(candidate, None, "check", seed)
+
+    async def _examine(
+        self, candidate: Candidate, screen_seed: int | None, method: str, *arguments: object
+    ) -> Verdict:
+        name = f"#{candidate.id} {candidate.name}"
+        built: Build | Verdict = await self._compilers.call(
+            "build", candidate.source, screen_seed, title=f"compile {name}"
+        )
         if isinstance(built, Verdict):
             return built
         built = replace(built, baseline=candidate.origin is Origin.BASELINE)
-        verdict: Verdict = await self._evaluators.call("evaluate", built, seed, confirm_above)
-        return verdict
+        answer, group = await self.evaluators.call(f"{method} {name}", method, built, *arguments)
+        verdict: Verdict = answer
+        return replace(verdict, evaluator=group.name) if self.is_on_cluster else verdict
 
     async def build_as_cuda(self, source: str) -> NvccOutcome:
         try:
@@ -95,3 +142,7 @@ class Pipeline:
         except UserError as error:  # such as an old NCCL, which is no reason to lose the result
             return NvccOutcome("unavailable", str(error))
         return NvccOutcome("built") if installed else NvccOutcome("unavailable", "no nvcc here")
+
+
+async def _nothing() -> None:
+    pass

@@ -1,68 +1,102 @@
-"""Calling actors. One that dies costs a retry, and is never held against the candidate."""
+"""Interchangeable actors. One that dies costs a retry, and is never held against the candidate."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError, WorkerCrashedError
+from cuco_ray.cluster.calls import TRIES, ActorLost, Handle, call, kept_dying
+from cuco_ray.errors import UserError
 
-from cuco_ray.cluster.workers import Handle
-from cuco_ray.errors import NodeError, UserError
-from cuco_ray.records import Rejection
-
-TRIES = 3
+__all__ = ["TRIES", "ActorLost", "Pool", "call"]
 
 Prepare = Callable[[Handle], Awaitable[object]]
-
-
-class ActorLost(NodeError):
-    """It died during a call. Ray starts it afresh."""
 
 
 class Pool:
     """Hands each call to the next idle actor, first come first served."""
 
-    def __init__(self, actors: Iterable[Handle], revive: Prepare) -> None:
-        """`revive` readies an actor that has died for its next call."""
-        self._idle: asyncio.Queue[tuple[Handle, bool]] = asyncio.Queue()
-        self._revive = revive
+    def __init__(
+        self, actors: Iterable[Handle], revive: Prepare, note: Callable[[str], None] = print
+    ) -> None:
+        """`revive` waits until an actor can take calls, and raises UserError if it never will."""
+        self._idle: asyncio.Queue[Handle | UserError] = asyncio.Queue()
+        self._revive, self._note = revive, note
+        self._members = 0
+        self._revivals: set[asyncio.Task[None]] = set()
+        self.waiting = 0  # calls that have no actor yet
         for actor in actors:
             self.add(actor)
 
     def add(self, actor: Handle) -> None:
-        self._idle.put_nowait((actor, False))
+        self._members += 1
+        self._idle.put_nowait(actor)
 
-    async def call(self, method: str, *arguments: object) -> Any:
-        for _ in range(TRIES - 1):
+    def invite(self, actor: Handle) -> None:
+        """It joins when it is ready, which may be when the autoscaler has found it a node."""
+        self._members += 1
+        self._rest(actor)
+
+    async def call(self, method: str, *arguments: object, title: str = "") -> Any:
+        for attempt in range(TRIES):
             try:
-                return await self.call_once(method, *arguments)
-            except ActorLost:
-                continue
-        return await self.call_once(method, *arguments)
+                return await self._call(method, arguments, title, is_retry=attempt > 0)
+            except ActorLost as error:
+                if not self._members:
+                    raise
+                last = error
+        raise kept_dying(title or method, last)
 
-    async def call_once(self, method: str, *arguments: object) -> Any:
-        actor, has_died = await self._idle.get()
+    async def call_once(self, method: str, *arguments: object, title: str = "") -> Any:
+        return await self._call(method, arguments, title, is_retry=False)
+
+    async def _call(
+        self, method: str, arguments: tuple[object, ...], title: str, is_retry: bool
+    ) -> Any:
+        actor = await self._take()
+        # A node takes many actors with it. Those that were dead already must use up no tries.
+        while is_retry and not await self._answers(actor):
+            actor = await self._take()
+        put_back: Callable[[Handle], None] = self._idle.put_nowait
         try:
-            if has_died:
-                await self._revive(actor)
-                has_died = False
-            return await call(actor, method, *arguments)
+            return await call(actor, method, *arguments, title=title)
         except ActorLost:
-            has_died = True
+            put_back = self._rest
             raise
         finally:
-            self._idle.put_nowait((actor, has_died))
+            put_back(actor)
 
+    async def _take(self) -> Handle:
+        self.waiting += 1
+        try:
+            actor = await self._idle.get()
+        finally:
+            self.waiting -= 1
+        if isinstance(actor, UserError):
+            self._idle.put_nowait(actor)  # for the next in line
+            raise actor
+        return actor
 
-async def call(actor: Handle, method: str, *arguments: object) -> Any:
-    try:
-        return await getattr(actor, method).remote(*arguments)
-    except RayTaskError as error:
-        if isinstance(error.cause, UserError | Rejection):
-            raise error.cause from None
-        raise
-    except (RayActorError, WorkerCrashedError, OutOfMemoryError) as error:
-        raise ActorLost(
-            f"actors keep dying during '{method}'. If memory ran out, lower workers.compilers or "
-            f"workers.evaluators.\n{str(error).splitlines()[-1]}"
-        ) from error
+    async def _answers(self, actor: Handle) -> bool:
+        try:
+            await call(actor, "ping")
+        except ActorLost:
+            self._rest(actor)
+            return False
+        return True
+
+    def _rest(self, actor: Handle) -> None:
+        task = asyncio.create_task(self._return(actor))
+        self._revivals.add(task)
+        task.add_done_callback(self._revivals.discard)
+
+    async def _return(self, actor: Handle) -> None:
+        try:
+            await self._revive(actor)
+        except UserError as error:
+            self._members -= 1
+            if not self._members:
+                self._idle.put_nowait(error)
+            elif not isinstance(error, ActorLost):
+                self._note(f"Going on with one actor fewer: {error}")
+        else:
+            self._idle.put_nowait(actor)

@@ -1,7 +1,11 @@
-"""How many actors of each kind a machine carries, and what each one reserves."""
+"""How many actors of each kind a machine or a cluster carries, and what each one reserves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle, islice, zip_longest
 
+from cuco_ray.cluster.demand import Demand, gpus_per_node, reservable
+from cuco_ray.cluster.nodes import Node
 from cuco_ray.config import WorkerSettings
 from cuco_ray.errors import UserError
 from cuco_ray.topology import Topology
@@ -21,16 +25,18 @@ class Staffing:
 
 def staff(topology: Topology, wanted: WorkerSettings, lag: int, cpus: int, gpus: int) -> Staffing:
     """`lag` attempts are in flight at most, so more actors than that would stand idle."""
+    each = gpus_per_node(topology)
     if topology.simulated:
         # Virtual time is not disturbed by a busy core, so compilers and evaluators share them all.
         evaluators = wanted.evaluators or min(cpus, lag, _MOST_SIMULATORS)
         reserved = min(1.0, cpus / 2 / evaluators)
         compilers = wanted.compilers or min(cpus, lag)
     else:
-        evaluators = wanted.evaluators or min(gpus, lag)
-        if not 1 <= evaluators <= gpus:
+        evaluators = wanted.evaluators or min(gpus // each, lag)
+        if not 1 <= evaluators <= gpus // each:
+            share = "a GPU" if each == 1 else f"{each} GPUs"
             raise UserError(
-                f"{max(evaluators, 1)} evaluators need a GPU each, but Ray has {gpus}; "
+                f"{max(evaluators, 1)} evaluators need {share} each, but Ray has {gpus}; "
                 "lower workers.evaluators, or use topology.kind=sim"
             )
         # Each rank's thread spins, and so do its two proxies. One that shares a core is slow.
@@ -38,13 +44,45 @@ def staff(topology: Topology, wanted: WorkerSettings, lag: int, cpus: int, gpus:
         reserved = min(needed, cpus / 2 / evaluators)
         compilers = wanted.compilers or max(1, min(cpus - needed * evaluators, lag))
     spare = min(1.0, (cpus - reserved * evaluators) / compilers)
-    evaluator_gpus = 0 if topology.simulated else 1
     proposers = wanted.proposers or 1
-    return Staffing(
-        proposers, compilers, evaluators, _share(reserved), evaluator_gpus, _share(spare)
-    )
+    return Staffing(proposers, compilers, evaluators, reservable(reserved), each, reservable(spare))
 
 
-def _share(cpus: float) -> float:
-    """Rounded down to what Ray can reserve: whole cores, or a fraction of one."""
-    return float(int(cpus)) if cpus >= 1 else int(cpus * 1000) / 1000
+@dataclass(frozen=True)
+class Desk:
+    """Where an actor sits, and the cores that it reserves."""
+
+    node: str | None  # None: on any node that has the `compiler` resource
+    cpus: float
+
+
+def desks_on_cluster(
+    demand: Demand,
+    wanted: WorkerSettings,
+    lag: int,
+    here: str,
+    alive: Sequence[Node],
+    promised: Sequence[Node],
+) -> list[Desk]:
+    """The compilers'. The first is beside the driver and reserves nothing, so it always runs."""
+    offered = max(sum(node.compilers for node in nodes) for nodes in (alive, promised))
+    if offered:
+        others = [Desk(None, 1)] * offered
+    else:  # nodes without a GPU come first, and the nodes of each kind take turns
+        others = [
+            desk
+            for has_gpu in (False, True)
+            for turn in zip_longest(
+                *(_spare(node, demand, here) for node in alive if bool(node.gpus) == has_gpu)
+            )
+            for desk in turn
+            if desk
+        ]
+    desks = [Desk(here, 0), *others]
+    unreserved = (Desk(desk.node or here, 0) for desk in cycle(desks))
+    return list(islice(chain(desks, unreserved), wanted.compilers or min(lag, len(desks))))
+
+
+def _spare(node: Node, demand: Demand, here: str) -> list[Desk]:
+    cores = int(node.cpus - demand.cpus * demand.slots(node)) - (node.id == here)
+    return [Desk(node.id, 1)] * cores

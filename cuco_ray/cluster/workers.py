@@ -2,26 +2,29 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import psutil
 import ray
 from ray.exceptions import RayError
-from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cuco_ray.bench import Bench
 from cuco_ray.build import Target
-from cuco_ray.cluster.actors import Actor, CompilerActor, EvaluatorActor, ProposerActor
+from cuco_ray.cluster.actors import Actor, CompilerActor, ProposerActor
+from cuco_ray.cluster.calls import Handle
+from cuco_ray.cluster.demand import Demand
+from cuco_ray.cluster.joining import is_joined
+from cuco_ray.cluster.nodes import COMPILER, alive_nodes, promised_nodes
+from cuco_ray.cluster.placement import Placer, RayPlacer
 from cuco_ray.cluster.processes import end, with_descendants
-from cuco_ray.cluster.staffing import staff
+from cuco_ray.cluster.staffing import Desk, desks_on_cluster, staff
 from cuco_ray.config import WorkerSettings
 from cuco_ray.errors import NodeError
 
-Handle = Any
-"""Ray's handle of one of the classes in actors.py."""
+__all__ = ["Handle", "Workers", "start_evaluators", "start_workers"]
 
 _START_TIMEOUT_S = 180
 _CLOSE_TIMEOUT_S = 10
@@ -31,8 +34,10 @@ _CLOSE_TIMEOUT_S = 10
 class Workers:
     proposers: list[Handle]
     compilers: list[Handle]
-    evaluators: list[Handle]
+    evaluators: list[Handle]  # standing ones, for which there is no `placer`
     processes: list[psutil.Process] = field(default_factory=list)  # of those on this machine
+    placer: Placer | None = None
+    run: str = ""  # what the actors' names start with
 
     def track(self, node: str, pid: int) -> None:
         if node == ray.get_runtime_context().get_node_id():
@@ -41,51 +46,61 @@ class Workers:
 
 
 @contextmanager
+def start_evaluators(bench: Bench, demand: Demand) -> Iterator[Workers]:
+    """With a placer and no actors yet. Those that join its lists are ended with the groups."""
+    run = f"{bench.workload.name}-{secrets.token_hex(2)}"  # names are unique within a Ray
+    workers = Workers([], [], [], run=run)
+    with closing(RayPlacer(bench, demand, run, workers.track)) as placer:
+        try:
+            yield replace(workers, placer=placer)
+            closed = [actor.close.remote() for actor in workers.compilers + placer.actors]
+            ray.wait(closed, num_returns=len(closed), timeout=_CLOSE_TIMEOUT_S)
+        finally:
+            _dismiss(workers.proposers + workers.compilers + placer.actors, workers.processes)
+
+
+@contextmanager
 def start_workers(
     bench: Bench, target: Target, wanted: WorkerSettings, lag: int
 ) -> Iterator[Workers]:
-    resources = ray.cluster_resources()
-    cpus, gpus = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
-    plan = staff(bench.topology, wanted, lag, cpus, gpus)
-    run = f"{bench.workload.name}-{secrets.token_hex(2)}"  # names are unique within a Ray
+    here = ray.get_runtime_context().get_node_id()
+    if is_joined():
+        demand = Demand.on_cluster(bench.topology, wanted, lag)
+        desks = desks_on_cluster(demand, wanted, lag, here, alive_nodes(), promised_nodes())
+    else:
+        resources = ray.cluster_resources()
+        cpus, gpus = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
+        plan = staff(bench.topology, wanted, lag, cpus, gpus)
+        groups = plan.evaluators
+        demand = Demand(1, plan.evaluator_cpus, plan.evaluator_gpus, most=groups, at_once=groups)
+        desks = [Desk(here, plan.compiler_cpus)] * plan.compilers
 
     with ExitStack() as cleanup:
+        workers = cleanup.enter_context(start_evaluators(bench, demand))
+        kinds: dict[type[Actor], Any] = {
+            kind: ray.remote(kind) for kind in (CompilerActor, ProposerActor)
+        }
 
-        def start(kind: type[Actor], name: str, **options: Any) -> Handle:
-            remote = ray.remote(kind).options(name=f"{run}/{name}", max_restarts=-1, **options)
-            actor: Handle = remote.remote(bench, target)
-            cleanup.callback(ray.kill, actor)
-            return actor
+        def start(kind: type[Actor], name: str, desk: Desk) -> Handle:
+            options = {"name": f"{workers.run}/{name}", "max_restarts": -1, **_seated_at(desk)}
+            return kinds[kind].options(**options).remote(bench, target)
 
-        def start_evaluator(name: str) -> Handle:
-            bundle = {"CPU": plan.evaluator_cpus, "GPU": plan.evaluator_gpus}
-            group: PlacementGroup = placement_group([bundle], name=f"{run}/{name}")
-            cleanup.callback(remove_placement_group, group)
-            return start(
-                EvaluatorActor,
-                name,
-                num_cpus=plan.evaluator_cpus,
-                num_gpus=plan.evaluator_gpus,
-                scheduling_strategy=PlacementGroupSchedulingStrategy(group, 0),
-            )
-
-        workers = Workers(
-            evaluators=[start_evaluator(f"evaluator-{i}") for i in range(plan.evaluators)],
-            compilers=[
-                start(CompilerActor, f"compiler-{i}", num_cpus=plan.compiler_cpus)
-                for i in range(plan.compilers)
-            ],
-            proposers=[
-                start(ProposerActor, f"proposer-{i}", num_cpus=0) for i in range(plan.proposers)
-            ],
-        )
-        everyone = workers.proposers + workers.compilers + workers.evaluators
-        cleanup.callback(_dismiss, everyone, workers.processes)
-        for node, pid in _places(everyone):
+        for index, desk in enumerate(desks):
+            workers.compilers.append(start(CompilerActor, f"compiler-{index}", desk))
+        for index in range(1 if wanted.proposers is None else wanted.proposers):
+            # Beside the driver, so that the API key never leaves its node.
+            workers.proposers.append(start(ProposerActor, f"proposer-{index}", Desk(here, 0)))
+        for node, pid in _places(workers.proposers + ([] if is_joined() else workers.compilers)):
             workers.track(node, pid)
         yield workers
-        closing = [actor.close.remote() for actor in everyone]
-        ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_TIMEOUT_S)
+
+
+def _seated_at(desk: Desk) -> dict[str, Any]:
+    """An actor dies with its node: elsewhere it might take the cores that a group needs."""
+    if desk.node is None:
+        return {"num_cpus": desk.cpus, "resources": {COMPILER: 1}}
+    strategy = NodeAffinitySchedulingStrategy(desk.node, soft=False)
+    return {"num_cpus": desk.cpus, "scheduling_strategy": strategy}
 
 
 def _dismiss(actors: list[Handle], processes: list[psutil.Process]) -> None:

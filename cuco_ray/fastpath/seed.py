@@ -4,16 +4,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from cuco_ray.build.toolchain import naming
 from cuco_ray.errors import UserError
 from cuco_ray.fastpath.dialogue import Complaint, Dialogue, GaveUp
 from cuco_ray.fastpath.rewriting import rewrite
 from cuco_ray.fastpath.rules import HOST, NotCovered, host_calls, host_program, lower
-from cuco_ray.judge import LocalJudge
 from cuco_ray.new_folder import write_folder
 from cuco_ray.propose.agent import Assignment
-from cuco_ray.records import Call, Origin
+from cuco_ray.records import Call, Origin, Verdict
 from cuco_ray.source import SourceError, strategy_space, with_directive
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
@@ -28,6 +28,14 @@ class Seed:
 
     def added_to(self, workload: Workload) -> Workload:
         return replace(workload, strategies={NAME: self.source})
+
+
+class SourceJudge(Protocol):
+    """A LocalJudge, or its like on a cluster."""
+
+    def judge(self, source: str, confirm: bool = False, seed: int | None = None) -> Verdict: ...
+
+    def check(self, source: str, seed: int) -> Verdict: ...
 
 
 class NoSeed(UserError):
@@ -53,7 +61,7 @@ class Seeder:
         self,
         workload: Workload,
         topology: Topology,
-        judge: LocalJudge,
+        judge: SourceJudge,
         run: Path,
         note: Callable[[str], None],
     ) -> None:

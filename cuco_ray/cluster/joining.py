@@ -1,0 +1,69 @@
+"""Joining the cluster that RAY_ADDRESS names. Inside a job, Ray sets that variable."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayError
+
+from cuco_ray.cluster.local import is_local
+from cuco_ray.errors import UserError
+from cuco_ray.job import job_variables
+from cuco_ray.propose.access import KEY_VARIABLE
+
+_KNOCK_S = 10
+_ALONE = "RAY_ADDRESS=local runs on this machine alone"
+
+
+def is_joined() -> bool:
+    return ray.is_initialized() and not is_local()
+
+
+@contextmanager
+def joined_ray() -> Iterator[None]:
+    """Does nothing if no cluster is named, or if the caller has already joined one."""
+    address = os.environ.get("RAY_ADDRESS", "").strip()
+    if ray.is_initialized() or address in ("", "local"):
+        yield
+        return
+    if KEY_VARIABLE in job_variables():
+        raise UserError(
+            f"{KEY_VARIABLE} is in the job's runtime environment, which Ray stores and hands to "
+            "every actor. Take it out, replace that key, and put the new one in a file on the "
+            "head node: llm.api_key_file=~/FILE"
+        )
+    _knock(address)
+    try:
+        try:
+            ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+        except (OSError, RuntimeError, ValueError, RayError) as error:
+            cause = str(error).strip().rstrip(".")
+            raise UserError(
+                f"cannot join the Ray cluster at {address}: {cause}. {_ALONE}"
+            ) from None
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for minutes."""
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS={address} serves jobs or clients, but the driver must run on a node of "
+            "the cluster. Use `ray job submit -- python -m cuco_ray ...`, or RAY_ADDRESS=auto on "
+            f"a node; {_ALONE}"
+        )
+    if address == "auto":
+        return
+    try:
+        url = urlsplit(f"//{address}")
+        if not (url.hostname and url.port):
+            raise ValueError("it is not HOST:PORT")
+        socket.create_connection((url.hostname, url.port), _KNOCK_S).close()
+    except (OSError, ValueError) as error:
+        raise UserError(f"no Ray answers at RAY_ADDRESS={address} ({error}). {_ALONE}") from None

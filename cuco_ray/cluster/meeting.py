@@ -1,0 +1,44 @@
+"""The all-gather among a group's nodes, which is held in the actor of its first node."""
+
+import pickle
+import threading
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from cuco_ray.cluster.calls import ActorLost, Handle, last_words
+
+# The driver hears of a death at once and disbands the group, so this is only for a frozen node.
+_PATIENCE_S = 120
+
+
+class Meeting:
+    def __init__(self, nodes: int) -> None:
+        self._brought = [b""] * nodes
+        self._minutes: list[bytes] = []
+        self._all_here = threading.Barrier(nodes, action=self._take_minutes)
+
+    def attend(self, node: int, value: bytes) -> list[bytes]:
+        """Each node calls it from a thread of its own."""
+        self._brought[node] = value
+        try:
+            self._all_here.wait(_PATIENCE_S)
+        except threading.BrokenBarrierError:
+            raise ActorLost(f"a node of the group was silent for {_PATIENCE_S} s") from None
+        return self._minutes  # the next meeting cannot end before this node has come to it
+
+    def _take_minutes(self) -> None:
+        self._minutes = list(self._brought)
+
+
+def gather(meeting: Meeting | Handle, node: int, value: Any) -> list[Any]:
+    """`meeting` is the Meeting on the first node, and that node's actor on the others."""
+    brought = pickle.dumps(value)
+    if isinstance(meeting, Meeting):
+        return [pickle.loads(each) for each in meeting.attend(node, brought)]
+    try:
+        minutes = ray.get(meeting.attend.remote(node, brought), timeout=_PATIENCE_S)
+    except RayError as error:
+        raise ActorLost(f"the group's first node does not answer: {last_words(error)}") from None
+    return [pickle.loads(each) for each in minutes]

@@ -1,0 +1,54 @@
+"""What a run on a cluster exports to Prometheus. Ray puts `ray_` before each name."""
+
+import asyncio
+
+from ray.util.metrics import Counter, Gauge
+
+from cuco_ray.cluster.pipeline import Pipeline
+from cuco_ray.journal import Journal
+from cuco_ray.records import Status
+
+_EVERY_S = 1.0  # Ray drops a gauge that has not been set since its last export
+
+
+class Metrics:
+    def __init__(self, pipeline: Pipeline, journal: Journal) -> None:
+        self._pipeline, self._journal = pipeline, journal
+        run = {"run": pipeline.run}
+
+        def gauge(name: str, meaning: str, *tags: str) -> Gauge:
+            made = Gauge(f"cuco_{name}", meaning, ("run", *tags))
+            made.set_default_tags(run)
+            return made
+
+        self._label = {"label": pipeline.label}
+        self._candidates = gauge("candidates", "Candidates by their latest verdict", "status")
+        self._speedup = gauge("best_speedup", "The best speedup over host.cu so far", "label")
+        self._queues = gauge("queue_depth", "Calls that wait for an actor", "stage")
+        self._groups = gauge("evaluator_groups", "Evaluator groups at work")
+        self._dollars = gauge("llm_dollars", "What the LLM has cost")
+        self._busy = Counter("cuco_evaluator_busy_seconds", "Summed over the groups", ("run",))
+        self._busy.set_default_tags(run)
+        self._busy_s = 0.0
+
+    async def keep_publishing(self) -> None:
+        try:
+            while True:
+                self._publish()
+                await asyncio.sleep(_EVERY_S)
+        finally:
+            self._publish()
+
+    def _publish(self) -> None:
+        summary, fleet = self._journal.summary, self._pipeline.evaluators
+        for status in Status:
+            count = summary.statuses.get(status, 0) if summary else 0
+            self._candidates.set(count, {"status": status.value})
+        for stage, depth in self._pipeline.queues.items():
+            self._queues.set(depth, {"stage": stage})
+        self._speedup.set(self._journal.leaders.best or 1.0, self._label)
+        self._groups.set(len(fleet.at_work))
+        self._dollars.set(self._journal.usd)
+        if (more := fleet.busy_s - self._busy_s) > 0:
+            self._busy.inc(more)
+            self._busy_s += more

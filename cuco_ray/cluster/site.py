@@ -1,0 +1,89 @@
+"""Where candidates are judged: on this machine's own GPUs and cores, or on a cluster's."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from cuco_ray.bench import Bench, Tools, require_room_here
+from cuco_ray.build import Target
+from cuco_ray.cluster.demand import Demand
+from cuco_ray.cluster.fleet import Fleet
+from cuco_ray.cluster.joining import is_joined, joined_ray
+from cuco_ray.cluster.nodes import alive_nodes, counted, promised_nodes, selected
+from cuco_ray.cluster.survey import Survey, survey_first
+from cuco_ray.cluster.suspects import Suspects
+from cuco_ray.cluster.workers import start_evaluators
+from cuco_ray.config import Config, WorkerSettings
+from cuco_ray.labels import Selector
+
+
+class Site:
+    def __init__(
+        self, wanted: WorkerSettings | None = None, note: Callable[[str], None] = print
+    ) -> None:
+        self.wanted, self.note = wanted or WorkerSettings(), note
+        self.is_cluster = is_joined()
+        self.suspects = Suspects()
+        self.survey = Survey(Tools(Target.simulator()))
+
+    def gpus(self) -> list[int] | None:
+        """Of each node that evaluators may use, at the cluster's full size. None off a cluster."""
+        if not self.is_cluster:
+            return None
+        selector = Selector.parse(self.wanted.labels)
+        alive, promised = (
+            [node.gpus for node in selected(nodes, selector)]
+            for nodes in (alive_nodes(), promised_nodes())
+        )
+        return max(alive, promised, key=sum)
+
+    def inspect(self, bench: Bench) -> Bench:
+        """Runs the preflight. The bench that comes back allows only what the fabric can do."""
+        if not self.is_cluster:
+            require_room_here(bench.topology)
+            tools = bench.tools()
+            bench.compiler(tools.target)  # it refuses a missing compiler or an old NCCL
+            self.survey = Survey(tools, bench.preflight())
+        elif not bench.topology.simulated:
+            demand = Demand.on_cluster(bench.topology, self.for_one_group(), lag=1)
+            with start_evaluators(bench, demand) as workers:
+                assert workers.placer is not None
+                admit = partial(survey_first, topology=bench.topology)
+                self.survey = asyncio.run(
+                    _first(Fleet(workers.placer, admit, self.suspects, self.note))
+                )
+        if (fabric := self.survey.fabric) is None:
+            return bench
+        return replace(bench, topology=fabric.narrowed(bench.topology))
+
+    def for_one_group(self) -> WorkerSettings:
+        return replace(self.wanted, proposers=0, compilers=1, evaluators=1)
+
+    def lag(self, bench: Bench, config: Config) -> int:
+        """Unless the user has set it, enough for each group to have one build and await one."""
+        search = config.search
+        if not self.is_cluster:
+            return search.lag
+        room = self.wanted.evaluators or Demand.on_cluster(bench.topology, self.wanted, 1).room()
+        lag = search.lag
+        if "search.lag" not in config.given:
+            lag = max(lag, 2 * min(room, self.wanted.evaluators or search.population))
+        advice = f"; raise {'search.lag' if 'search.lag' in config.given else 'search.population'}"
+        self.note(
+            f"The cluster has room for {counted(room, 'evaluator group')}, and {lag} attempts "
+            f"are in flight{advice + ' to use them all' if lag < room else ''}"
+        )
+        return lag
+
+
+@contextmanager
+def open_site(wanted: WorkerSettings, note: Callable[[str], None]) -> Iterator[Site]:
+    with joined_ray():
+        yield Site(wanted, note)
+
+
+async def _first(fleet: Fleet[Survey]) -> Survey:
+    fleet.start()
+    return await fleet.first()
