@@ -44,7 +44,8 @@ def space_command(workload: str, config_file: Path | None, overrides: Sequence[s
 def _census(bench: Bench, name: str) -> Census:
     file = f"{bench.workload.name}/strategies/{name}.cu"
     try:
-        return Census(strategy_space(name, bench.workload.strategies[name], bench.topology))
+        source, allows_loss = bench.workload.strategies[name], bench.workload.allows_loss
+        return Census(strategy_space(name, source, bench.topology, allows_loss))
     except SourceError as error:
         raise UserError(f"{file}:{error.line}: {error.cause}") from error
     except TooManyToCount as error:

@@ -5,7 +5,9 @@ from cuco_ray.source import SourceError, evolve_blocks, read_directive, require_
 from cuco_ray.topology import Topology
 
 
-def lint(source: str, topology: Topology, parent: str | None = None) -> None:
+def lint(
+    source: str, topology: Topology, parent: str | None = None, allows_loss: bool = False
+) -> None:
     """Raises Rejection. `parent` is the source that this one is an edit of."""
     if not source.strip():
         raise Rejection(Status.LINT_ERROR, Stage.LINT, "the file is empty")
@@ -13,6 +15,6 @@ def lint(source: str, topology: Topology, parent: str | None = None) -> None:
         evolve_blocks(source)
         if parent is not None:
             require_same_frame(source, parent)
-        read_directive(source, legal_on=topology)
+        read_directive(source, topology, allows_loss)
     except SourceError as error:
         raise Rejection(Status.LINT_ERROR, Stage.LINT, str(error)) from error

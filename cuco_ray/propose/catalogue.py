@@ -15,10 +15,14 @@ _MOST_CHOICES = 100  # over all genes; a wider space would slow every later plan
 
 class Catalogue:
     def __init__(
-        self, sources: Mapping[str, str], spaces: Sequence[StrategySpace], layout: Layout
+        self,
+        sources: Mapping[str, str],
+        spaces: Sequence[StrategySpace],
+        layout: Layout,
+        allows_loss: bool = False,
     ) -> None:
         self.sources = dict(sources)
-        self._layout = layout
+        self._layout, self._allows_loss = layout, allows_loss
         self._by_code: dict[str, list[StrategySpace]] = {}
         for space in spaces:
             self._by_code.setdefault(_code(sources[space.name], space.default), []).append(space)
@@ -40,7 +44,7 @@ class Catalogue:
         fixed = {gene: (value,) for gene, value in directive.genes.items()}
         point = StrategySpace(name, directive, fixed, (), self._layout)
         try:
-            space = strategy_space(name, source, self._layout)
+            space = strategy_space(name, source, self._layout, self._allows_loss)
         except SourceError:
             return point
         # Without the device library, a dimension changes no code.

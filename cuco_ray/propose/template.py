@@ -35,7 +35,7 @@ def strategy_spaces(workload: Workload, topology: Topology) -> list[StrategySpac
     for name, source in workload.strategies.items():
         try:
             evolve_blocks(source)
-            spaces.append(strategy_space(name, source, topology))
+            spaces.append(strategy_space(name, source, topology, workload.allows_loss))
         except SourceError as error:
             where = f"{workload.name}/strategies/{name}.cu:{error.line}"
             raise UserError(f"{where}: {error.cause}") from error

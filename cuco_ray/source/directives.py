@@ -6,7 +6,16 @@ from itertools import product
 
 from cuco_ray.source.errors import SourceError
 from cuco_ray.source.structs import Member, Requirement, Struct, find_struct
-from cuco_ray.space import DIMENSIONS, Directive, Layout, Rule, StrategySpace, Value, objections
+from cuco_ray.space import (
+    DIMENSIONS,
+    NO_LOSS,
+    Directive,
+    Layout,
+    Rule,
+    StrategySpace,
+    Value,
+    objections,
+)
 from cuco_ray.spelling import suggest
 from cuco_ray.workload.expressions import ExpressionError, evaluate, names_in
 
@@ -17,14 +26,19 @@ _WORDS = [value for values in DIMENSIONS.values() for value in values if isinsta
 _CODES = {word: -1 - index for index, word in enumerate(_WORDS)}
 
 
-def read_directive(source: str, legal_on: Layout | None = None) -> Directive | None:
+def read_directive(
+    source: str, legal_on: Layout | None = None, allows_loss: bool = False
+) -> Directive | None:
     """The source's directive, if it has one. With `legal_on`, an illegal one is an error."""
     struct = find_struct(source, "Directive")
     if struct is None:
         return None
     directive = _directive(struct)
     if legal_on is not None:
-        if reasons := objections(directive, legal_on):
+        reasons = objections(directive, legal_on)
+        if not allows_loss and NO_LOSS.forbids(directive, legal_on):
+            reasons.append(NO_LOSS.reason)
+        if reasons:
             raise SourceError(struct.line, "; ".join(reasons))
         for requirement in struct.requirements:
             if not _holds(requirement, directive.genes):
@@ -45,7 +59,9 @@ def with_directive(source: str, directive: Directive) -> str:
     return _directive_struct(source).rewrite(directive.genes)
 
 
-def strategy_space(name: str, source: str, layout: Layout) -> StrategySpace:
+def strategy_space(
+    name: str, source: str, layout: Layout, allows_loss: bool = False
+) -> StrategySpace:
     struct = _directive_struct(source)
     default = _directive(struct)
     choices = {
@@ -53,7 +69,10 @@ def strategy_space(name: str, source: str, layout: Layout) -> StrategySpace:
         for gene, value in default.genes.items()
     }
     _check_names(struct, default.genes)
-    return StrategySpace(name, default, choices, tuple(map(_rule, struct.requirements)), layout)
+    rules = tuple(map(_rule, struct.requirements))
+    if not allows_loss and "fp8" in choices["compression"]:
+        rules += (NO_LOSS,)
+    return StrategySpace(name, default, choices, rules, layout)
 
 
 def knob_settings(source: str) -> list[tuple[dict[str, int], str]]:

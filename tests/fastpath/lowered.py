@@ -8,6 +8,7 @@ from cuco_ray.source import strategy_space, with_directive
 ROOT = Path(__file__).parents[2]
 EVERY_CALL = Path(__file__).with_name("every_call")
 EVERY_TYPE = Path(__file__).with_name("every_type")
+LOSSY_SUM = Path(__file__).with_name("lossy_sum")
 OPEN_CHAIN = Path(__file__).with_name("open_chain")  # ranks with roles, and ungrouped sends
 EXAMPLES = {
     name: ROOT / "examples" / name
@@ -24,7 +25,7 @@ SHADOWED |= {"ordering": "acq_rel", "unroll": 4}
 def lowered(workload, topology, **genes):
     """The seed, with these genes changed."""
     source = lower(workload)
-    space = strategy_space("lowered", source, topology)
+    space = strategy_space("lowered", source, topology, workload.allows_loss)
     directive = space.seed().with_genes(genes)
     assert directive in space
     return with_directive(source, directive)

@@ -28,6 +28,7 @@ from tests.fastpath.lowered import (
     EVERY_CALL,
     EVERY_TYPE,
     EXAMPLES,
+    LOSSY_SUM,
     ROOT,
     SHADOWED,
     lowered,
@@ -35,12 +36,14 @@ from tests.fastpath.lowered import (
 
 pytestmark = pytest.mark.gpu
 
+LOSSLESS = {"compression": "lossless"}
 # Sums of two are the same in any order, which the narrow types need.
 CHECKS = {
     "types-1x2": (EVERY_TYPE, (1, 2), [{}]),
     "types-2x1": (EVERY_TYPE, (2, 1), [{}]),
     "calls-1x3": (EVERY_CALL, (1, 3), [{}, {"threads": 1024, "issuer": "warp"}]),
-    "calls-2x2": (EVERY_CALL, (2, 2), [{}, COUNTED, SHADOWED]),
+    "calls-2x2": (EVERY_CALL, (2, 2), [{}, COUNTED, SHADOWED, LOSSLESS]),
+    "lossy-2x1": (LOSSY_SUM, (2, 1), [LOSSLESS, {"compression": "fp8"}]),
 }
 SEARCHES = {
     "embedding_all_to_all": (1, 2),

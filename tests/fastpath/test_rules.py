@@ -94,7 +94,9 @@ def verdicts(folder, layout, *changes):
     return [verdict.message if not verdict.verified else "verified" for verdict in found]
 
 
-@pytest.mark.parametrize(("layout", "genes"), [((1, 3), {}), ((2, 2), {})])
+@pytest.mark.parametrize(
+    ("layout", "genes"), [((1, 3), {}), ((2, 2), {}), ((2, 1), {"compression": "lossless"})]
+)
 def test_every_call_gives_nccls_results(layout, genes):
     assert verdicts(EVERY_CALL, layout, genes) == ["verified"]
 

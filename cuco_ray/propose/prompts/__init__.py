@@ -14,7 +14,7 @@ from cuco_ray.propose.replies import REQUIRED
 from cuco_ray.records import Calibration, Verdict
 from cuco_ray.search import fitness
 from cuco_ray.source.edits import block_bodies, editable
-from cuco_ray.space import DIMENSIONS, PRESETS, RULES
+from cuco_ray.space import DIMENSIONS, NO_LOSS, PRESETS, RULES
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
 
@@ -31,7 +31,7 @@ class Prompts:
             headers=header_notes(),
             own_files=own_files(workload),
             dimensions=DIMENSIONS,
-            rules=RULES,
+            rules=RULES if workload.allows_loss else (*RULES, NO_LOSS),
             presets=PRESETS,
         )
 
