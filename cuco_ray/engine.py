@@ -132,7 +132,8 @@ def _search(
         local_ray(bench.gpus()),
         start_workers(bench, target, config.workers, config.search.lag) as workers,
     ):
-        catalogue, memory = Catalogue(workload.strategies, spaces, topology), Memory(outset.lessons)
+        catalogue = Catalogue(workload.strategies, spaces, topology, workload.allows_loss)
+        memory = Memory(outset.lessons)
         loop = Loop(
             Pipeline(bench, workers, site), journal, config, search, catalogue, memory, assignment
         )

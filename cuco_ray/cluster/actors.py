@@ -122,7 +122,7 @@ class CompilerActor(Actor):
     def build(self, source: str, screen_seed: int | None = None) -> Build | Verdict:
         """The stages that need no GPU. With a seed, the simulator is one of them."""
         try:
-            lint(source, self._bench.topology)
+            lint(source, self._bench.topology, allows_loss=self._bench.workload.allows_loss)
             build = self._compiler.compile(source)
         except Rejection as rejection:
             return rejection.verdict(self._bench.topology.simulated)

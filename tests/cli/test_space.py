@@ -31,7 +31,8 @@ def test_it_shows_the_space_the_rules_and_the_presets(tmp_path):
 
 def test_a_strategy_that_cannot_run_here_says_why(tmp_path, strategies):
     require(strategies / "deferred.cu", "chunks > 8  # [bold]too many")
-    (strategies / "tile_fused.cu").unlink()
+    for fused in strategies.glob("tile_*.cu"):
+        fused.unlink()
     shown = cuco_ray("space", "mine", cwd=tmp_path).stdout
     assert "placement=deferred, 0 legal\n  require: chunks > 8  # [bold]too many\n" in shown
     assert "no strategy has placement=tile_fused" in shown
