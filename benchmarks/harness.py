@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +14,8 @@ from cuco_ray.source import read_directive, with_directive
 from cuco_ray.space import Value
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
+
+SETTINGS = JudgeSettings(wait_deadline_s=0.5, simulate_first=False)
 
 
 class Targets:
@@ -35,8 +38,7 @@ class Targets:
 
 def judge_alone(workload: Workload, topology: Topology, time_rounds: int = 24) -> LocalJudge:
     """A judge whose verdicts come from this topology only, with no simulator in front."""
-    settings = JudgeSettings(time_rounds=time_rounds, wait_deadline_s=0.5, simulate_first=False)
-    return LocalJudge(workload, topology, settings)
+    return LocalJudge(workload, topology, replace(SETTINGS, time_rounds=time_rounds))
 
 
 def run_search(workload: str, folder: Path, *settings: str) -> dict[str, Any]:
@@ -56,3 +58,9 @@ def variant(source: str, genes: Mapping[str, Value]) -> str:
     directive = read_directive(source)
     assert directive is not None
     return with_directive(source, directive.with_genes(genes))
+
+
+def genes_of(text: str) -> dict[str, Value]:
+    """From GENE=VALUE,GENE=VALUE."""
+    pairs = (pair.split("=") for pair in text.split(",") if pair)
+    return {name: int(value) if value.isdecimal() else value for name, value in pairs}

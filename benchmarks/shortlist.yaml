@@ -1,0 +1,34 @@
+# The candidates that benchmarks.floor tries for each workload: a strategy, and the genes in which
+# one differs from that strategy's seed. What is not legal on a topology is left out there.
+gemm_allgather:
+  - tile_fused
+  - tile_fused lead_panels=4
+  - tile_fused lead_panels=8,panels_per_put=2,granularity=per_chunk
+  - tile_packed
+  - tile_packed lead_panels=0
+  - tile_packed lead_panels=2,panels_per_put=1
+  - tile_packed lead_panels=4,panels_per_put=1
+  - tile_packed lead_panels=8,panels_per_put=1
+  - tile_packed lead_panels=8
+kv_transfer:
+  - tile_fused
+  - tile_fused lead_panels=0,tile_n=256,stages=4
+  - tile_fused lead_panels=0,tile_n=256,stages=4,granularity=per_tile,panels_per_put=1
+  - tile_fused lead_panels=8,tile_n=256,stages=4
+  - tile_packed
+  - tile_packed panels_per_put=4
+  - tile_packed lead_panels=0,panels_per_put=4
+  - tile_packed lead_panels=8,panels_per_put=4
+  - tile_packed tile_n=128,lead_panels=8,panels_per_put=4
+moe_dispatch_combine:
+  - tile_fused
+  - tile_fused early_experts=0
+  - tile_fused early_experts=2
+ring_attention:
+  - stream_split
+  - stream_split streams=2
+  - tile_fused
+  - tile_fused lag=2
+  - tile_fused piece_size=2
+  - tile_fused comm_blocks=1
+  - tile_fused piece_size=16,granularity=per_tile,lag=2
