@@ -51,10 +51,6 @@ class Directive:
         return {name: getattr(self, name) for name in DIMENSIONS}
 
     @property
-    def lossy(self) -> bool:
-        return self.compression == "fp8"
-
-    @property
     def genes(self) -> dict[str, Value]:
         """Dimensions and knobs alike, by name."""
         return self.dimensions | dict(self.knobs)

@@ -6,11 +6,11 @@
 using cuco::bf16;
 
 struct Knobs {
-  static constexpr int chunks = 4;  // one of: 2 4 8
-  static constexpr int nccl_sms = 8;  // one of: 0 8
+  static inline int chunks = 4;  // one of: 2 4 8
+  static inline int nccl_sms = 8;  // one of: 0 8
   // Each chunk's size in percent of the one before. On a slow link, a small first chunk starts it
   // soon, and large later ones save NCCL calls.
-  static constexpr int growth = 100;  // one of: 100 150
+  static inline int growth = 100;  // one of: 100 150
   // require: growth == 100 or chunks == 4
 };
 

@@ -5,8 +5,8 @@
 using cuco::bf16;
 
 struct Knobs {
-  static constexpr int chunks = 2;  // one of: 1 2 4
-  static constexpr int nccl_sms = 8;  // one of: 4 8
+  static inline int chunks = 2;  // one of: 1 2 4
+  static inline int nccl_sms = 8;  // one of: 4 8
 };
 
 extern "C" void cuco_step(cuco::Rank& r) {

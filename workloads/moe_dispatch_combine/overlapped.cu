@@ -4,8 +4,8 @@
 #include <cuco/moe/layer.cuh>
 
 struct Knobs {
-  static constexpr int chunks = 4;  // one of: 1 2 4
-  static constexpr int nccl_sms = 8;  // one of: 4 8
+  static inline int chunks = 4;  // one of: 1 2 4
+  static inline int nccl_sms = 8;  // one of: 4 8
 };
 
 static int* host_table;

@@ -5,7 +5,7 @@
 using cuco::bf16;
 
 struct Knobs {
-  static constexpr int chunks = 1;  // one of: 1 2 4
+  static inline int chunks = 1;  // one of: 1 2 4
 };
 
 extern "C" void cuco_step(cuco::Rank& r) {

@@ -14,8 +14,8 @@ struct Directive {
   static constexpr auto scope = cuco::Scope::world;
   static constexpr int contexts = 1;
   static constexpr auto granularity = cuco::Granularity::per_chunk;
-  static constexpr int chunks = 4;  // one of: 2 4 8 16
-  static constexpr int copy_blocks = 8;  // one of: 8 16 32
+  static inline int chunks = 4;  // one of: 2 4 8 16
+  static inline int copy_blocks = 8;  // one of: 8 16 32
   // require: backend != gin or copy_blocks == 8
   // require: granularity != per_peer  # one chunk would be deferred.cu
 };

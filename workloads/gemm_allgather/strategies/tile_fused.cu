@@ -1,6 +1,8 @@
 // Tile-fused: one persistent kernel, whose compute warps send what they have just finished. No SM
 // is set aside for communication, and the link starts after the first wave of tiles. Where the link
 // is the bottleneck it pays to shorten that wave: `lead_panels` are computed in half-width tiles.
+#include <algorithm>
+
 #include <cuco/exchange.cuh>
 #include <cuco/gemm.cuh>
 
@@ -17,11 +19,11 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_chunk per_tile
   static constexpr auto granularity = cuco::Granularity::per_tile;
-  static constexpr int panels_per_put = 1;  // one of: 1 2 4 8
+  static inline int panels_per_put = 1;  // one of: 1 2 4 8
   static constexpr int tile_m = 128;  // one of: 64 128
   static constexpr int tile_n = 256;  // one of: 64 128 256
   static constexpr int stages = 4;  // one of: 3 4 6
-  static constexpr int lead_panels = 0;  // one of: 0 2 4 8
+  static inline int lead_panels = 0;  // one of: 0 2 4 8
   // require: lead_panels == 0 or (tile_n > 64 and panels_per_put < lead_panels)
   // require: (granularity == per_tile) == (panels_per_put == 1)
   // require: stages * (tile_m + tile_n) * 128 <= 224 * 1024
@@ -29,11 +31,10 @@ struct Directive {
 
 using Gemm = cuco::TileGemm<Directive::tile_m, Directive::tile_n, Directive::stages>;
 using LeadGemm =
-    cuco::TileGemm<Directive::tile_m, Directive::tile_n / (Directive::lead_panels ? 2 : 1),
-                   Directive::stages>;
+    cuco::TileGemm<Directive::tile_m, std::max(Directive::tile_n / 2, 64), Directive::stages>;
 using Exchange = cuco::Exchange<Directive>;
 
-constexpr int kChunkRows = Directive::panels_per_put * Gemm::tile_m;
+static int rows_per_put() { return Directive::panels_per_put * Gemm::tile_m; }
 
 // Stores can take a tile as it is. A GIN put is contiguous, so it waits for whole rows.
 __device__ bool takes_tiles(const Exchange& exchange, int peer) {
@@ -45,13 +46,13 @@ template <typename Body>
 __global__ void __launch_bounds__(Body::threads, 1)
     gemm_and_send(const __grid_constant__ typename Body::Problem problem,
                   const __grid_constant__ Exchange exchange, cuco::Address mine, int first_row,
-                  int m) {
+                  int m, int put_rows) {
   const size_t row_bytes = problem.n * sizeof(bf16);
   __shared__ bool completes_chunk;
 
   Body::run(problem, [&](auto crew, cuco::Tile tile) {
-    const int row = first_row + tile.row, chunk = row / kChunkRows;
-    const int chunk_rows = cuco::least(kChunkRows, m - chunk * kChunkRows);
+    const int row = first_row + tile.row, chunk = row / put_rows;
+    const int chunk_rows = cuco::least(put_rows, m - chunk * put_rows);
     if (crew.thread_rank() == 0) {
       const uint64_t done = exchange.tally(chunk).raise(tile.rows * tile.cols);
       completes_chunk = done == uint64_t(chunk_rows) * problem.n;
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(Body::threads, 1)
         exchange.put_tile(crew, peer, at, at,
                           {tile.cols * sizeof(bf16), size_t(tile.rows), row_bytes});
       } else if (completes_chunk) {
-        const cuco::Address at = mine + chunk * kChunkRows * row_bytes;
+        const cuco::Address at = mine + chunk * put_rows * row_bytes;
         exchange.put(crew, peer, at, at, chunk_rows * row_bytes, chunk);
       }
     }
@@ -82,13 +83,13 @@ void launch_rows(cuco::Rank& r, const Exchange& exchange, int first_row, int row
   const cuco::Address mine{r.window("c"), r.rank * slice * sizeof(bf16)};
   cuco::launch_persistent<Body>(gemm_and_send<Body>, r.sm_count, r.stream,
                                 Body::problem(r, whole.rows(first_row, rows)), exchange, mine,
-                                first_row, m);
+                                first_row, m, rows_per_put());
 }
 
 extern "C" void cuco_step(cuco::Rank& r) {
   const int m = r.dim("m"), lead = cuco::least(m, Directive::lead_panels * Gemm::tile_m);
   const Exchange exchange(r);
-  exchange.open(r.stream, cuco::cdiv(m, kChunkRows));
+  exchange.open(r.stream, cuco::cdiv(m, rows_per_put()));
   launch_rows<LeadGemm>(r, exchange, 0, lead);
   launch_rows<Gemm>(r, exchange, lead, m - lead);
   exchange.close(r.stream);

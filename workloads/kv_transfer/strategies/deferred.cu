@@ -15,8 +15,8 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_peer per_chunk
   static constexpr auto granularity = cuco::Granularity::per_peer;
-  static constexpr int chunks = 1;  // one of: 1 2 4 8
-  static constexpr int copy_blocks = 16;  // one of: 16 32 64
+  static inline int chunks = 1;  // one of: 1 2 4 8
+  static inline int copy_blocks = 16;  // one of: 16 32 64
   // require: (granularity == per_peer) == (chunks == 1)  # per_peer is the one-chunk case
   // require: backend == lsa or copy_blocks == 16  # only stores take blocks
 };

@@ -19,9 +19,9 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_peer per_chunk
   static constexpr auto granularity = cuco::Granularity::per_peer;
-  static constexpr int chunks = 1;  // one of: 1 2 4 8
-  static constexpr int streams = 1;  // one of: 1 2
-  static constexpr int copy_blocks = 8;  // one of: 8 16 32
+  static inline int chunks = 1;  // one of: 1 2 4 8
+  static inline int streams = 1;  // one of: 1 2
+  static inline int copy_blocks = 8;  // one of: 8 16 32
   // require: (granularity == per_peer) == (chunks == 1)  # per_peer is the one-chunk case
   // require: backend == lsa or copy_blocks == 8  # only stores take blocks
   // require: backend != lsa or streams == 2  # stores would hold up the compute stream

@@ -17,11 +17,11 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_chunk per_tile
   static constexpr auto granularity = cuco::Granularity::per_chunk;
-  static constexpr int panels_per_put = 4;  // one of: 1 2 4 8
+  static inline int panels_per_put = 4;  // one of: 1 2 4 8
   static constexpr int tile_m = 128;  // one of: 64 128
   static constexpr int tile_n = 128;  // one of: 64 128 256
   static constexpr int stages = 6;  // one of: 3 4 6
-  static constexpr int lead_panels = 8;  // one of: 0 4 8 16
+  static inline int lead_panels = 8;  // one of: 0 4 8 16
   // require: lead_panels == 0 or tile_n > 64  # the lead's tiles are 64 wide
   // require: lead_panels == 0 or panels_per_put <= 4  # its first put must not wait a second wave
   // require: (granularity == per_tile) == (panels_per_put == 1)  # per_tile is the one-panel case
@@ -32,13 +32,13 @@ using Gemm = cuco::TileGemm<Directive::tile_m, Directive::tile_n, Directive::sta
 using LeadGemm = cuco::TileGemm<Directive::tile_m, 64, 8>;
 using Exchange = cuco::Exchange<Directive>;
 
-constexpr int kChunkRows = Directive::panels_per_put * Gemm::tile_m;
+static int rows_per_put() { return Directive::panels_per_put * Gemm::tile_m; }
 
 template <typename Body>
 __global__ void __launch_bounds__(Body::threads, 1)
     project_and_send(const __grid_constant__ typename Body::Problem problem,
                      const __grid_constant__ Exchange exchange, cuco::Address output,
-                     int first_tally) {
+                     int first_tally, int put_rows) {
   const int decoder = exchange.rank() + exchange.world() / 2;
   const size_t row_bytes = problem.n * sizeof(bf16);
   __shared__ bool completes_chunk;
@@ -51,15 +51,15 @@ __global__ void __launch_bounds__(Body::threads, 1)
                         {tile.cols * sizeof(bf16), size_t(tile.rows), row_bytes});
       return;
     }
-    const int chunk = tile.row / kChunkRows;
-    const int chunk_rows = cuco::least(kChunkRows, problem.m - chunk * kChunkRows);
+    const int chunk = tile.row / put_rows;
+    const int chunk_rows = cuco::least(put_rows, problem.m - chunk * put_rows);
     if (crew.thread_rank() == 0) {
       const uint64_t done = exchange.tally(first_tally + chunk).raise(tile.rows * tile.cols);
       completes_chunk = done == uint64_t(chunk_rows) * problem.n;
     }
     crew.sync();
     if (completes_chunk) {
-      const cuco::Address at = output + chunk * kChunkRows * row_bytes;
+      const cuco::Address at = output + chunk * put_rows * row_bytes;
       exchange.put(crew, decoder, at, at, chunk_rows * row_bytes, chunk);
     }
   });
@@ -76,18 +76,18 @@ void project(cuco::Rank& r, const Exchange& exchange, const char* weight, const 
   const cuco::Address at{r.window(output), size_t(first) * width * sizeof(bf16)};
   cuco::launch_persistent<Body>(project_and_send<Body>, r.sm_count, r.stream,
                                 Body::problem(r, whole.rows(first, end - first)), exchange, at,
-                                first_tally);
+                                first_tally, rows_per_put());
 }
 
 extern "C" void cuco_step(cuco::Rank& r) {
-  const int tokens = r.dim("tokens"), chunks = cuco::cdiv(tokens, kChunkRows);
+  const int tokens = r.dim("tokens"), chunks = cuco::cdiv(tokens, rows_per_put());
   const int lead = cuco::least(tokens, Directive::lead_panels * Gemm::tile_m);
   const Exchange exchange(r);
 
   exchange.open(r.stream, 2 * chunks);
   if (r.rank < r.world / 2) {
-    if constexpr (Directive::lead_panels > 0) project<LeadGemm>(r, exchange, "wk", "k", 0, lead, 0);
-    project<Gemm>(r, exchange, "wk", "k", lead, tokens, lead / kChunkRows);
+    project<LeadGemm>(r, exchange, "wk", "k", 0, lead, 0);
+    project<Gemm>(r, exchange, "wk", "k", lead, tokens, lead / rows_per_put());
     project<Gemm>(r, exchange, "wv", "v", 0, tokens, chunks);
   }
   exchange.close(r.stream);

@@ -13,9 +13,9 @@ struct Directive {
   static constexpr auto scope = cuco::Scope::world;
   static constexpr int contexts = 1;
   static constexpr auto granularity = cuco::Granularity::per_chunk;
-  static constexpr int experts_per_chunk = 1;  // one of: 1 2
-  static constexpr int early_experts = 1;  // one of: 0 1 2
-  static constexpr int copy_blocks = 16;  // one of: 16 32 64
+  static inline int experts_per_chunk = 1;  // one of: 1 2
+  static inline int early_experts = 1;  // one of: 0 1 2
+  static inline int copy_blocks = 16;  // one of: 16 32 64
   // require: backend != gin or copy_blocks == 16  # only stores take blocks
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
   // require: granularity != per_peer  # that is stream_split.cu
@@ -24,8 +24,8 @@ struct Directive {
 extern "C" void cuco_step(cuco::Rank& r) {
   const cuco::moe::Layer layer(r);
   const cuco::Exchange<Directive> dispatch(r, 0), combine(r, 1);
-  constexpr int kWidth = Directive::experts_per_chunk;
-  const int parts = layer.traffic.parts, chunks = cuco::cdiv(parts, kWidth);
+  const int width = Directive::experts_per_chunk;
+  const int parts = layer.traffic.parts, chunks = cuco::cdiv(parts, width);
   cudaStream_t side = r.side_stream(0);
 
   dispatch.open(r.stream);
@@ -35,14 +35,14 @@ extern "C" void cuco_step(cuco::Rank& r) {
   cuco::send_traffic(dispatch, layer.traffic, layer.table(), r.stream);
   // Not on the second stream: there the later chunks would wait for a GEMM to free an SM.
   for (int c = 0; c < chunks; ++c) {
-    cuco::send_segments(dispatch, layer.traffic.outgoing().of_parts(c * kWidth, kWidth),
+    cuco::send_segments(dispatch, layer.traffic.outgoing().of_parts(c * width, width),
                         layer.dispatch(), 1, c, Directive::copy_blocks, r.stream);
     cuco::post(dispatch, cuco::kEveryPeer, r.stream);
   }
 
   layer.run_experts(layer.local().of_parts(0, Directive::early_experts), r.sm_count, r.stream);
   for (int c = 0; c < chunks; ++c) {
-    const cuco::Segments chunk = layer.remote().of_parts(c * kWidth, kWidth);
+    const cuco::Segments chunk = layer.remote().of_parts(c * width, width);
     cuco::receive(dispatch, cuco::kEveryPeer, c + 1, r.stream);
     layer.run_experts(chunk, r.sm_count, r.stream);
     r.order(r.stream, side);

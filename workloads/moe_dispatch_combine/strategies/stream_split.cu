@@ -16,9 +16,9 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_peer per_chunk
   static constexpr auto granularity = cuco::Granularity::per_peer;
-  static constexpr int chunks = 1;  // one of: 1 2 4
-  static constexpr int early_share = 4;  // one of: 2 3 4
-  static constexpr int copy_blocks = 1;  // one of: 1 4 8
+  static inline int chunks = 1;  // one of: 1 2 4
+  static inline int early_share = 4;  // one of: 2 3 4
+  static inline int copy_blocks = 1;  // one of: 1 4 8
   // require: (granularity == per_peer) == (chunks == 1)  # per_peer is the one-chunk case
   // require: (backend == gin) == (copy_blocks == 1)  # only stores take more blocks
 };

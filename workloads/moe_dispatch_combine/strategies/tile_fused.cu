@@ -15,10 +15,10 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_chunk per_tile
   static constexpr auto granularity = cuco::Granularity::per_tile;
-  static constexpr int panels_per_put = 1;  // one of: 1 2 4
-  static constexpr int early_experts = 1;  // one of: 0 1 2
+  static inline int panels_per_put = 1;  // one of: 1 2 4
+  static inline int early_experts = 1;  // one of: 0 1 2
   static constexpr int tile_n = 256;  // one of: 128 256
-  static constexpr int copy_blocks = 32;  // one of: 32 64
+  static inline int copy_blocks = 32;  // one of: 32 64
   // require: (granularity == per_tile) == (panels_per_put == 1)  # per_tile is the one-panel case
   // require: backend != gin or copy_blocks == 32  # only stores take blocks
 };
@@ -26,17 +26,16 @@ struct Directive {
 using Gemm = cuco::GroupedGemm<128, Directive::tile_n, 4>;
 using Exchange = cuco::Exchange<Directive>;
 
-constexpr int kChunkRows = Directive::panels_per_put * Gemm::tile_m;
 constexpr bool kPosts = Directive::sync != cuco::Sync::barrier;
 
 // Chunks start with their segment, so each part of a box may end on a short one.
-__host__ __device__ int tallies_per_box(const cuco::Segments& segments) {
-  return segments.capacity / kChunkRows + segments.all_parts;
+__host__ __device__ int tallies_per_box(const cuco::Segments& segments, int put_rows) {
+  return segments.capacity / put_rows + segments.all_parts;
 }
 
 __global__ void __launch_bounds__(Gemm::threads, 1)
     project_and_return(const __grid_constant__ Gemm::Problem problem,
-                       const __grid_constant__ Exchange combine, cuco::Route route) {
+                       const __grid_constant__ Exchange combine, cuco::Route route, int put_rows) {
   __shared__ bool completes_chunk;
 
   Gemm::run(problem, [&](auto crew, const cuco::SegmentTile& tile) {
@@ -54,17 +53,17 @@ __global__ void __launch_bounds__(Gemm::threads, 1)
                        {tile.cols * sizeof(bf16), size_t(tile.rows), route.row_bytes});
       return;
     }
-    const int chunk = row / kChunkRows;
-    const int chunk_rows = cuco::least(kChunkRows, segment.rows - chunk * kChunkRows);
+    const int chunk = row / put_rows;
+    const int chunk_rows = cuco::least(put_rows, segment.rows - chunk * put_rows);
     if (crew.thread_rank() == 0) {
-      const int tally = segment.box * tallies_per_box(problem.segments) + segment.part +
-                        segment.row / kChunkRows + chunk;
+      const int tally = segment.box * tallies_per_box(problem.segments, put_rows) + segment.part +
+                        segment.row / put_rows + chunk;
       const uint64_t done = combine.tally(tally).raise(tile.rows * tile.cols);
       completes_chunk = done == uint64_t(chunk_rows) * problem.n;
     }
     crew.sync();
     if (completes_chunk) {
-      const cuco::Transfer whole = rows_from(chunk * kChunkRows, chunk_rows);
+      const cuco::Transfer whole = rows_from(chunk * put_rows, chunk_rows);
       combine.put(crew, whole.peer, whole.dst, whole.src, whole.bytes, chunk);
     }
   });
@@ -74,9 +73,10 @@ extern "C" void cuco_step(cuco::Rank& r) {
   const cuco::moe::Layer layer(r);
   const Exchange dispatch(r, 0), combine(r, 1);
   const int parts = layer.traffic.parts, width = kPosts ? 1 : parts;
+  const int put_rows = Directive::panels_per_put * Gemm::tile_m;
 
   dispatch.open(r.stream);
-  combine.open(r.stream, r.world * tallies_per_box(layer.remote()));
+  combine.open(r.stream, r.world * tallies_per_box(layer.remote(), put_rows));
   layer.sort(r.stream);
   layer.pack(r.stream);
   cuco::send_traffic(dispatch, layer.traffic, layer.table(), r.stream);
@@ -97,7 +97,7 @@ extern "C" void cuco_step(cuco::Rank& r) {
     layer.activate(arrived, r.sm_count, r.stream);
     cuco::launch_persistent<Gemm>(project_and_return, r.sm_count, r.stream,
                                   Gemm::problem(r, layer.projection(arrived)), combine,
-                                  layer.combine());
+                                  layer.combine(), put_rows);
   }
   layer.run_experts(layer.local().of_parts(Directive::early_experts, parts), r.sm_count, r.stream);
 

@@ -14,9 +14,9 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_peer per_chunk
   static constexpr auto granularity = cuco::Granularity::per_chunk;
-  static constexpr int chunks = 4;  // one of: 1 2 4 8
-  static constexpr int streams = 1;  // one of: 1 2
-  static constexpr int copy_blocks = 8;  // one of: 4 8 16
+  static inline int chunks = 4;  // one of: 1 2 4 8
+  static inline int streams = 1;  // one of: 1 2
+  static inline int copy_blocks = 8;  // one of: 4 8 16
   // require: (granularity == per_peer) == (chunks == 1)  # per_peer is the one-chunk case
   // require: sync != barrier or chunks == 1  # a barrier cannot tell chunks apart
   // require: backend == gin or streams == 2  # stores would hold up the compute stream

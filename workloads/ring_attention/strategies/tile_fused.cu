@@ -16,9 +16,9 @@ struct Directive {
   static constexpr int contexts = 1;
   // one of: per_chunk per_tile
   static constexpr auto granularity = cuco::Granularity::per_chunk;
-  static constexpr int piece_size = 1;  // one of: 1 2 8 16
-  static constexpr int lag = 1;  // one of: 1 2 4
-  static constexpr int comm_blocks = 0;  // one of: 0 1 4
+  static inline int piece_size = 1;  // one of: 1 2 8 16
+  static inline int lag = 1;  // one of: 1 2 4
+  static inline int comm_blocks = 0;  // one of: 0 1 4
   // require: (granularity == per_chunk) == (piece_size <= 2)  # heads, or else tiles of keys
   // require: backend != gin or comm_blocks <= 1  # only stores take more blocks
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
@@ -31,19 +31,20 @@ using Exchange = cuco::Exchange<Directive>;
 // piece t - lag * hop of every hop, last hop first. The lag lets a piece arrive before it is due
 // to leave, so that the link stays busy.
 struct Timetable {
-  int piece_rows, pieces;
+  int piece_rows, pieces, lag;
 
   explicit Timetable(const cuco::AttentionOperands& o)
       : piece_rows(Directive::piece_size * (Directive::granularity == cuco::Granularity::per_tile
                                                 ? Attention::tile_k
                                                 : o.tokens)),
-        pieces(cuco::cdiv(o.block_rows(), piece_rows)) {}
+        pieces(cuco::cdiv(o.block_rows(), piece_rows)),
+        lag(Directive::lag) {}
 
   // How many posts a rank that sends `hops` hops has made once this piece has left.
   __device__ int posts(int piece, int hop, int hops) const {
     int count = 0;
     for (int h = 0; h < hops; ++h) {
-      count += min(max(piece + Directive::lag * (hop - h) + (h >= hop), 0), pieces);
+      count += min(max(piece + lag * (hop - h) + (h >= hop), 0), pieces);
     }
     return count;
   }
@@ -56,9 +57,9 @@ __device__ void relay(Crew crew, cuco::Share crews, const Exchange& exchange,
   if (crews.index >= crews.count) return;
   __shared__ bool completes_piece;
 
-  for (int turn = 0; turn < table.pieces + Directive::lag * (ring.sends - 1); ++turn) {
+  for (int turn = 0; turn < table.pieces + table.lag * (ring.sends - 1); ++turn) {
     for (int hop = ring.sends - 1; hop >= 0; --hop) {
-      const int piece = turn - Directive::lag * hop, row = piece * table.piece_rows;
+      const int piece = turn - table.lag * hop, row = piece * table.piece_rows;
       if (piece < 0 || piece >= table.pieces) continue;
       if (hop > 0) exchange.await(crew, ring.previous, table.posts(piece, hop - 1, ring.receives));
 
