@@ -23,6 +23,7 @@ _WORST_TO_NORM = 4.0  # one element may be this many times further off than the 
 # Block-scaled e4m3 errs by 2.7% of the norm each time, so this admits five roundings in a row. An
 # element's share is large where big terms of a sum cancel, and their errors do not.
 _LOSS_NORM, _LOSS_WORST = 2.0**-4, 0.5
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,15 @@ def measure(xp: ModuleType, got: Array, expected: Array, least_scale: float = 0.
     unit = max(scale, least_scale) or float(np.finfo(np.float32).tiny)
     difference = xp.abs(got - expected)
     return Error(_rms(xp, difference / unit), float((difference / (magnitude + unit)).max()), scale)
+
+
+def fingerprint(xp: ModuleType, raw: Array) -> tuple[int, bytes]:
+    """Of an array of bytes, to compare with another node's. It is made where the array is."""
+    whole = raw.size // 4 * 4
+    words = raw[:whole].view(np.uint32).astype(np.uint64)
+    weights = xp.arange(1, words.size + 1, dtype=np.uint64) * _GOLDEN
+    weights = (weights ^ (weights >> np.uint64(31))) * _GOLDEN | np.uint64(1)
+    return int((words * weights).sum()), raw[whole:].tobytes()
 
 
 def _rms(xp: ModuleType, values: Array) -> float:

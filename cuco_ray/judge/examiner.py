@@ -7,10 +7,12 @@ from dataclasses import replace
 from statistics import median
 
 from cuco_ray.errors import UserError
-from cuco_ray.judge import stats
+from cuco_ray.judge import probe, stats
+from cuco_ray.judge.fabric import Offer
 from cuco_ray.judge.inspector import Inspector, Wrong
 from cuco_ray.judge.native import Lap
 from cuco_ray.judge.oracle import Oracle
+from cuco_ray.judge.panel import Panel
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.rig import Rig
 from cuco_ray.judge.schedule import Round, Schedule
@@ -37,17 +39,37 @@ class Examiner:
         platform: Platform,
         seed: int,
         on_stage: Callable[[Stage], None],
+        panel: Panel | None = None,
     ) -> None:
         self._workload, self._topology, self._settings = workload, topology, settings
         self._platform, self._seed, self._on_stage = platform, seed, on_stage
         self._oracle = Oracle(workload, platform.xp, seed)
-        self._rig = Rig(workload, topology, settings, platform, self._oracle)
+        self._rig = Rig(workload, topology, settings, platform, self._oracle, panel)
+        group = self._rig.group  # nodes may differ in clock rates; all must draw the same line
+        peaks = self._rig.panel.gather((group.peak_flops, group.peak_bytes))
+        self._peak_flops, self._peak_bytes = map(max, zip(*peaks, strict=True))
         full = platform.timed_dims
         self._schedule = Schedule(full, workload.check_dims or (full,), topology.world)
         self._stage = Stage.CHECK
 
+    def offer(self) -> Offer:
+        """Also builds the probe, so that the transfers' deadline need not allow for that."""
+        if self._rig.group.offer.lsa_ranks:
+            self._probe = probe.build_probe(self._topology)
+        return self._rig.group.offer
+
+    def probe(self, by_gin: bool) -> float:
+        workspace_bytes = max(self._workload.limits.workspace_mb, 1) << 20
+        scale = self._platform.byte_scale
+        return probe.send(self._rig, self._probe, by_gin, workspace_bytes, scale)
+
+    def narrow(self, topology: Topology) -> None:
+        self._topology = topology
+
     def calibrate(self, build: Build) -> Calibration:
         """Loads the baseline for good, learns the error bounds from it, and times it."""
+        if lacking := list(self._rig.group.offer.shortfalls(self._topology)):
+            raise UserError("\n".join(map(str, lacking)))
         self._baseline = self._rig.load(build.library)
         self._inspector = Inspector(
             self._workload, self._platform.xp, self._oracle, self._rig, self._baseline
@@ -155,10 +177,10 @@ class Examiner:
         return [[lap.ms for lap in laps[program]] for program in programs]
 
     def _require_possible(self, rounds: stats.Rounds) -> None:
-        workload, group = self._workload, self._rig.group
+        workload = self._workload
         flops = evaluate(workload.cost.flops, workload.dims) if workload.cost.flops else 0
         smallest = min(b.bytes_at(workload.dims) for b in workload.buffers if b.is_result)
-        least_ms = 1e3 * max(flops / group.peak_flops, smallest / group.peak_bytes)
+        least_ms = 1e3 * max(flops / self._peak_flops, smallest / self._peak_bytes)
         for ranks in rounds:
             if not all(math.isfinite(ms) for ms in ranks) or max(ranks) <= least_ms:
                 raise Wrong(
@@ -167,11 +189,14 @@ class Examiner:
                 )
 
     def _verified(self, build: Build, baseline: stats.Rounds, candidate: stats.Rounds) -> Verdict:
+        # Between GPUs of their own, a missing fence can show.
+        sees_ordering = self._topology.kind == "cluster" and not self._topology.time_sliced
+        notes = [note for note in build.notes if not (sees_ordering and "ordering" in note)]
         return Verdict(
             Status.VERIFIED,
             self._stage,
             self._topology.simulated,
-            message="; ".join(build.notes),
+            message="; ".join(notes),
             ms=stats.step_ms(candidate),
             baseline_ms=stats.step_ms(baseline),
             speedup=stats.speedup(baseline, candidate),

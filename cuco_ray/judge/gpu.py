@@ -1,53 +1,95 @@
-"""The platform of the `shared` topology: one GPU, a copy of NCCL per node, the emulated link."""
+"""The platform of real GPUs.
+
+`cluster` has a GPU for each rank and NCCL as it is. `shared` has one GPU, a copy of NCCL for each
+node, and the emulated link.
+"""
 
 import ctypes
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from cuco_ray.build import Compiler
 from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.cuda_install import find_cuda
-from cuco_ray.judge.driver import target_for
+from cuco_ray.errors import UserError
+from cuco_ray.judge.driver import devices_for, target_for
+from cuco_ray.judge.panel import Panel
 from cuco_ray.judge.platform import Platform
+from cuco_ray.judge.seat import Seat
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
 
-_ENVIRONMENT = {
+_EVERYWHERE = {
     "CUDA_MODULE_LOADING": "EAGER",  # a lazy load can wait for ever behind a spinning kernel
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",  # streams that share a queue block each other
     "CUPY_TF32": "0",  # the reference must be more precise than what it judges
+}
+_ON_ONE_GPU = {
     "NCCL_CGA_CLUSTER_SIZE": "0",  # a cluster cannot start on the scattered SMs that a GEMM leaves
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
     "NCCL_MAX_CTAS": "8",
-    "NCCL_NET": "cuco-link",
-    "NCCL_NET_GDR_LEVEL": "SYS",
     "NCCL_RAS_ENABLE": "0",
     "NCCL_SOCKET_IFNAME": "lo",
 }
+_ON_THE_LINK = {"NCCL_NET": "cuco-link", "NCCL_NET_GDR_LEVEL": "SYS"}
 _SONAME = b"libnccl.so.2\0"
+_UNIQUE_ID_BYTES = 128
 
 
-def platform(workload: Workload, topology: Topology) -> Platform:
-    os.environ.update({**_ENVIRONMENT, **topology.env})  # before the driver reads any of it
+def set_environment(topology: Topology) -> None:
+    """Call it before the driver reads any of it."""
+    os.environ.update(_EVERYWHERE)
+    if topology.kind == "shared" or topology.time_sliced:
+        os.environ.update(_ON_ONE_GPU)
+    if topology.kind == "shared":
+        os.environ.update(_ON_THE_LINK)
+    os.environ.update(topology.env)
+
+
+def platform(workload: Workload, topology: Topology, seat: Seat | None = None) -> Platform:
+    set_environment(topology)
     runtime = Compiler(target_for(topology)).runtime()
-    os.environ["NCCL_NET_PLUGIN"] = os.environ["NCCL_RMA_PLUGIN"] = str(runtime)
-
-    cuda = find_cuda()
+    cuda, panel = find_cuda(), Panel(topology, seat)
     for library in (cuda.cudart, cuda.cublas):  # the wheels' folders are on no search path
         ctypes.CDLL(str(library))
+
+    options = {
+        "first_rank": str(panel.ranks.start),
+        "devices": ",".join(map(str, devices_for(topology, seat))),
+        "gin": str(int(topology.gin)),
+    }
+    if topology.kind == "shared":
+        os.environ["NCCL_NET_PLUGIN"] = os.environ["NCCL_RMA_PLUGIN"] = str(runtime)
+        options |= {f"nccl{n}": str(_nccl_copy(cuda.nccl, n)) for n in range(topology.nodes)}
+    else:
+        options |= {"nccl0": str(cuda.nccl), "id": _unique_id(cuda.nccl, panel).hex()}
+
     import cupy
 
-    return Platform(
+    sharers = panel.size if topology.time_sliced else 1
+    found = Platform(
         xp=cupy,
         runtime=runtime,
-        options={f"nccl{n}": str(_nccl_copy(cuda.nccl, n)) for n in range(topology.nodes)},
+        options=options,
         timed_dims=workload.dims,
-        free_bytes=cupy.cuda.runtime.memGetInfo()[0],
+        free_bytes=cupy.cuda.runtime.memGetInfo()[0] // sharers,
         address=lambda array: array.data.ptr,
-        bind=_bind,
         needs_rehearsal=_needs_rehearsal,
+        hosted=panel.ranks,
     )
+    return replace(found, bind=_bind) if topology.kind == "shared" else found
+
+
+def _unique_id(library: Path, panel: Panel) -> bytes:
+    """The first node's. The process that makes it is the one that the others dial."""
+    nccl, made = ctypes.CDLL(str(library)), ctypes.create_string_buffer(_UNIQUE_ID_BYTES)
+    if panel.node == 0 and nccl.ncclGetUniqueId(made):
+        raise UserError(
+            "NCCL finds no network interface. Name one with topology.env.NCCL_SOCKET_IFNAME=NAME."
+        )
+    return panel.gather(made.raw)[0]
 
 
 def _needs_rehearsal(library: bytes) -> bool:

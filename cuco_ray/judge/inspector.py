@@ -1,11 +1,13 @@
 """Decides whether a round was right."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import chain, islice
 from types import ModuleType
 
 from cuco_ray.errors import UserError
 from cuco_ray.judge import codec
-from cuco_ray.judge.compare import NO_ERROR, Error, bound_for, is_exact, measure
+from cuco_ray.judge.compare import NO_ERROR, Error, bound_for, fingerprint, is_exact, measure
 from cuco_ray.judge.diagnosis import POISON, explain
 from cuco_ray.judge.oracle import Oracle, PerRank
 from cuco_ray.judge.platform import Array
@@ -15,6 +17,9 @@ from cuco_ray.workload import Buffer, Dims, Workload
 
 _BASELINE_CEILING = 0.2  # an error of this share of the norm is a disagreement, not rounding
 _REMEMBERED_ROUNDS = 2  # per shape, to recognise a stale output
+
+_Replicas = dict[str, tuple[int, object]]
+"""By buffer name, a rank and the fingerprint of its copy."""
 
 
 class Wrong(Exception):
@@ -28,6 +33,7 @@ class Inspector:
         self._buffers, self._xp, self._oracle = workload.buffers, xp, oracle
         self._results = [buffer for buffer in workload.buffers if buffer.is_result]
         self._rig, self._baseline = rig, baseline
+        self._panel = rig.panel
         self._bounds: dict[tuple[object, ...], Error] = {}
         self._lossy = False
         self._earlier: dict[tuple[object, ...], list[PerRank]] = {}
@@ -35,18 +41,19 @@ class Inspector:
     def learn(self, traces: Sequence[Trace]) -> None:
         """Sets the bounds for a shape from the baseline's rounds at it, and holds it to them."""
         dims = traces[0].round.dims
+        self._require_same_inputs(traces[0])
         expected = [self._expected(trace) for trace in traces]
         for buffer in self._results:
             pairs = [
                 p for t, e in zip(traces, expected, strict=True) for p in self._pairs(t, e, buffer)
             ]
-            scale = max((measure(self._xp, e, e).scale for _, _, e in pairs), default=0.0)
-            error = NO_ERROR
-            for _, raw, values in pairs:
-                error = error.widest(measure(self._xp, self._decode(raw, buffer), values, scale))
+            scales = self._panel.join(measure(self._xp, e, e).scale for _, _, e in pairs)
+            scale = max(scales, default=0.0)
+            errors = (measure(self._xp, self._decode(raw, buffer), e, scale) for _, raw, e in pairs)
+            error = reduce(Error.widest, self._panel.join(errors), NO_ERROR)
             if not error.norm <= _BASELINE_CEILING:
                 error = Error(0.0, 0.0, scale)  # the inspection below then says what is wrong
-            elements = max((values.size for _, _, values in pairs), default=0)
+            elements = max(self._panel.join(values.size for _, _, values in pairs), default=0)
             for lossy in (False, True):
                 self._bounds[lossy, *_key(dims, buffer)] = bound_for(buffer, error, elements, lossy)
         for trace, values in zip(traces, expected, strict=True):
@@ -57,11 +64,12 @@ class Inspector:
         expected = self._expected(second)
         self.forget(lossy=True)  # the widest bounds that a candidate can get
         for name, forge in (("zeros", self._xp.zeros_like), ("another round's output", None)):
-            if all(
+            accepted = all(
                 self._error(forge(raw) if forge else raw, values, buffer, first) is None
                 for buffer in self._results
                 for _, raw, values in self._pairs(first, expected, buffer)
-            ):
+            )
+            if all(self._panel.gather(accepted)):
                 raise UserError(
                     f"this workload's check accepts {name}, so it could verify nothing. "
                     "Its outputs must depend on an input, and the reference must return them."
@@ -78,15 +86,36 @@ class Inspector:
 
     def _inspect(self, trace: Trace, expected: PerRank) -> None:
         earlier = self._earlier.setdefault(_key(trace.round.dims), [])
-        for problem in (self._trespasses(trace), self._wrong_results(trace, expected, earlier)):
-            if found := next(problem, None):
-                raise Wrong(f"In {trace.round}: {found}.")
+        problems = chain(self._trespasses(trace), self._wrong_results(trace, expected, earlier))
+        mine = next(problems, None), self._replicas(trace, expected)
+        findings, replicas = zip(*self._panel.gather(mine), strict=True)
+        if found := next(chain(filter(None, findings), _unlike(replicas)), None):
+            raise Wrong(f"In {trace.round}: {found}.")
         earlier[:] = [expected, *earlier][:_REMEMBERED_ROUNDS]
 
+    def _require_same_inputs(self, trace: Trace) -> None:
+        if self._panel.size == 1:
+            return
+        drawn = [fingerprint(self._xp, raw) for rank in trace.inputs for raw in rank.values()]
+        if any(theirs != drawn for theirs in self._panel.gather(drawn)):
+            raise UserError(
+                "the nodes draw different inputs from one seed. make_inputs() must take all its "
+                "randomness from `rng`, and every node needs the same version of CuPy."
+            )
+
+    def _replicas(self, trace: Trace, expected: PerRank) -> _Replicas:
+        """This node's first copy of each replicated output. The node itself compares the rest."""
+        return {
+            buffer.name: (rank, fingerprint(self._xp, raw))
+            for buffer in self._results
+            if buffer.replicated and self._panel.size > 1
+            for rank, raw, _ in islice(self._pairs(trace, expected, buffer), 1)
+        }
+
     def _trespasses(self, trace: Trace) -> Iterator[str]:
-        for rank, left in enumerate(trace.left):
+        for rank in self._panel.ranks:
             for buffer in self._buffers:
-                name, copy = buffer.name, left[buffer.name]
+                name, copy = buffer.name, trace.left[rank][buffer.name]
                 if bool((copy[-GUARD_BYTES:] != POISON).any()):
                     yield f"something wrote past the end of rank {rank}'s buffer '{name}'"
                 read_only = buffer.is_read and not buffer.is_result
@@ -115,7 +144,7 @@ class Inspector:
                     )
                     yield f"rank {rank}'s output '{buffer.name}' is wrong: {cause}"
                 if first is not None and buffer.replicated and not copies_first:
-                    yield f"'{buffer.name}' is replicated, but ranks {first[0]} and {rank} differ"
+                    yield _differ(buffer.name, first[0], rank)
                 first = first or (rank, raw, values)
 
     def _error(self, raw: Array, values: Array, buffer: Buffer, trace: Trace) -> Error | None:
@@ -127,9 +156,9 @@ class Inspector:
     def _pairs(
         self, trace: Trace, expected: PerRank, buffer: Buffer
     ) -> Iterator[tuple[int, Array, Array]]:
-        """Rank, output bytes and expected values, for the ranks whose output is checked."""
-        for rank, wanted in enumerate(expected):
-            if (values := wanted.get(buffer.name)) is not None:
+        """Rank, output bytes and expected values, for this node's ranks whose output is checked."""
+        for rank in self._panel.ranks:
+            if (values := expected[rank].get(buffer.name)) is not None:
                 if is_exact(buffer) and codec.is_float(buffer.dtype):
                     values = self._rounded(values, buffer)
                 yield rank, trace.left[rank][buffer.name][:-GUARD_BYTES], values
@@ -145,6 +174,7 @@ class Inspector:
             {
                 b.name: self._decode(left[b.name][:-GUARD_BYTES], b).reshape(b.shape_at(dims))
                 for b in self._results
+                if left
             }
             for left in rerun.left
         ]
@@ -155,6 +185,18 @@ class Inspector:
     def _rounded(self, values: Array, buffer: Buffer) -> Array:
         nearest = self._decode(codec.encode(self._xp, values, buffer.dtype), buffer)
         return self._xp.where(self._xp.isfinite(values), nearest.reshape(values.shape), values)
+
+
+def _unlike(nodes: Sequence[_Replicas]) -> Iterator[str]:
+    firsts: _Replicas = {}
+    for name, (rank, copy) in chain.from_iterable(node.items() for node in nodes):
+        first_rank, first = firsts.setdefault(name, (rank, copy))
+        if copy != first:
+            yield _differ(name, first_rank, rank)
+
+
+def _differ(name: str, rank: int, other: int) -> str:
+    return f"'{name}' is replicated, but ranks {rank} and {other} differ"
 
 
 def _key(dims: Dims, buffer: Buffer | None = None) -> tuple[object, ...]:

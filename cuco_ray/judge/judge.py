@@ -1,15 +1,23 @@
 """Judges builds on a warm runner, and replaces the runner when a candidate takes it down."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Self
 
 from cuco_ray.build.toolchain import naming
 from cuco_ray.errors import NodeError, UserError
+from cuco_ray.judge.accord import Deserted, Lost
+from cuco_ray.judge.fabric import SEE_WHY, Fabric
+from cuco_ray.judge.inventory import Problem
+from cuco_ray.judge.probe import build_probe, idle_workload, try_paths
+from cuco_ray.judge.seat import Seat
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.judge.watchdog import Lost, Runner
+from cuco_ray.judge.watchdog import START_LIMIT_S, Runner
 from cuco_ray.records import Build, Calibration, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
+
+_PROBE_LIMIT_S = 30  # for NCCL to connect; the transfer itself has judge.wait_deadline_s
 
 
 def compute_alone(host_source: str) -> str:
@@ -17,12 +25,30 @@ def compute_alone(host_source: str) -> str:
     return f"#include <cuco/detail/no_collectives.cuh>\n#line 1\n{host_source}"
 
 
+def preflight(topology: Topology, settings: JudgeSettings, seat: Seat | None = None) -> Fabric:
+    """Judge.preflight, without a workload."""
+    with Judge(idle_workload(topology), topology, settings, 0, seat) as judge:
+        return judge.preflight()
+
+
 class Judge:
     def __init__(
-        self, workload: Workload, topology: Topology, settings: JudgeSettings, seed: int
+        self,
+        workload: Workload,
+        topology: Topology,
+        settings: JudgeSettings,
+        seed: int,
+        seat: Seat | None = None,
     ) -> None:
-        self._arguments = workload, topology, settings, seed
-        self._topology, self._settings = topology, settings
+        if topology.nodes > 1 and topology.kind == "cluster" and seat is None:
+            raise UserError(
+                f"{topology.nodes} nodes of topology.kind=cluster need a Ray cluster. "
+                "For this machine's GPUs alone, set topology.nodes=1."
+            )
+        if topology.kind == "shared" and seat is not None:
+            raise ValueError("all ranks of a shared GPU are in one runner, so it takes no seat")
+        self._workload, self._topology, self._settings = workload, topology, settings
+        self._seed, self._seat = seed, seat
         self._baseline: Build | None = None
         self._runner: Runner | None = None
         self._start()  # now, so that it warms up while the baseline compiles
@@ -37,6 +63,26 @@ class Judge:
         if self._runner is not None:
             self._runner.close()
             self._runner = None
+
+    def preflight(self) -> Fabric:
+        """Call it before calibrate(). From then on, this judge counts only on what worked."""
+        topology, runner = self._topology, self._runner or self._start()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(
+                build_probe, topology
+            )  # beside the runner's start; the runner reports errors
+            try:
+                offer = self._call("offer", timeout_s=START_LIMIT_S)
+            except Deserted:
+                raise
+            except (Lost, UserError) as error:
+                cause = UserError(error.message) if isinstance(error, Lost) else error
+                unstarted = Problem.of(cause, SEE_WHY, getattr(error, "node", None))
+                return Fabric(topology, runner.survey.nodes, runner.survey.problems or (unstarted,))
+        fabric = try_paths(Fabric(topology, runner.survey.nodes), offer, self._probe)
+        if fabric.usable:
+            self._narrow(fabric.narrowed(topology))
+        return fabric
 
     def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
         """Call it first. Raises UserError if the workload itself is at fault."""
@@ -73,7 +119,7 @@ class Judge:
             verdict: Verdict = self._call("examine", *arguments)
         except Lost as lost:
             if self._may_be_the_nodes(lost):
-                self._require_healthy()  # only then is the hang the candidate's
+                self._require_healthy()  # only then is the failure the candidate's
             return Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)
         return verdict
 
@@ -85,9 +131,13 @@ class Judge:
             return
         try:
             self._calibrate()
+        except Deserted:
+            raise
         except (Lost, UserError) as error:
             cause = error.message if isinstance(error, Lost) else str(error)
-            raise NodeError(f"host.cu, which ran on this node before, now fails: {cause}") from None
+            where = "this node" if self._seat is None else "these nodes"
+            message = f"host.cu, which ran on {where} before, now fails: {cause}"
+            raise NodeError(message, getattr(error, "node", None)) from None
 
     def _calibrate(self) -> Calibration:
         """A GPU gets a second try after a hang: the driver's first-time work can cause one."""
@@ -100,16 +150,36 @@ class Judge:
         return calibration
 
     def _may_be_the_nodes(self, lost: Lost) -> bool:
+        if self._seat is not None or self._topology.kind == "cluster":
+            return True  # a fabric has more ways to fail than to hang
         return lost.status in (Status.DEADLOCK, Status.TIMEOUT) and not self._topology.simulated
 
+    def _probe(self, by_gin: bool) -> float:
+        limit_s = min(self._settings.timeout_s, _PROBE_LIMIT_S)
+        try:
+            if self._runner is None:
+                self._call("offer", timeout_s=START_LIMIT_S)
+            gbps: float = self._call("probe", by_gin, timeout_s=limit_s)
+        except (Lost, UserError):
+            if by_gin:  # the next runner must not even connect it
+                self._topology = replace(self._topology, gin=False)
+            raise
+        return gbps
+
+    def _narrow(self, topology: Topology) -> None:
+        self._topology = topology
+        if self._runner is not None:
+            self._call("narrow", topology)
+
     def _start(self) -> Runner:
-        self._runner = Runner(self._topology.env, *self._arguments)
+        arguments = self._workload, self._topology, self._settings, self._seed
+        self._runner = Runner(self._topology.env, *arguments, seat=self._seat)
         return self._runner
 
-    def _call(self, method: str, *arguments: object) -> Any:
+    def _call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
         runner = self._runner or self._start()
         try:
-            return runner.call(method, *arguments, timeout_s=self._settings.timeout_s)
+            return runner.call(method, *arguments, timeout_s=timeout_s or self._settings.timeout_s)
         except BaseException:
             self._runner = None
             raise

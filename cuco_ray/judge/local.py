@@ -85,6 +85,8 @@ class LocalJudge:
         if self._judge is None:
             self._judge = Judge(self._workload, self._topology, self._settings, self._seed)
             try:
+                if self._topology.kind == "cluster":
+                    self._judge.preflight().narrowed(self._topology)
                 self._judge.calibrate(self._compiler.compile(self._workload.host), None)
             except Rejection as rejection:
                 self.close()

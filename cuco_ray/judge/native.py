@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuco_ray.errors import UserError
+from cuco_ray.judge.fabric import Offer
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import Round
 from cuco_ray.records import Status, Wait
@@ -58,6 +59,18 @@ class Lap:
     overrun_ms: tuple[float, ...]
     side_streams: frozenset[int]  # those that any rank asked for
 
+    def of(self, ranks: range) -> "Lap":
+        own = slice(ranks.start, ranks.stop)
+        return Lap(self.ms[own], self.overrun_ms[own], self.side_streams)
+
+    @staticmethod
+    def joined(parts: Sequence["Lap"]) -> "Lap":
+        return Lap(
+            tuple(ms for part in parts for ms in part.ms),
+            tuple(ms for part in parts for ms in part.overrun_ms),
+            frozenset().union(*(part.side_streams for part in parts)),
+        )
+
 
 def _struct(**fields: Any) -> Any:
     return type("Struct", (ctypes.Structure,), {"_fields_": list(fields.items())})
@@ -73,7 +86,13 @@ _Group = _struct(
     options=POINTER(c_char_p),
 )
 _Device = _struct(
-    name=ctypes.c_char * 128, sm_count=c_int, peak_flops=c_double, peak_bytes=c_double
+    name=ctypes.c_char * 128,
+    sm_count=c_int,
+    peak_flops=c_double,
+    peak_bytes=c_double,
+    lsa_ranks=c_int,
+    gin_type=c_int,
+    railed_gin_type=c_int,
 )
 _Move = _struct(rank=c_int, dst=c_void_p, src=c_void_p, bytes=c_size_t)
 _Dim = _struct(name=c_char_p, value=ctypes.c_int64)
@@ -135,6 +154,7 @@ class Group:
         self, platform: Platform, topology: Topology, limits: Limits, wait_deadline_s: float
     ) -> None:
         self._platform, self._topology = platform, topology
+        self.ranks = platform.hosted or range(topology.world)
         # Global, because candidates take some of their symbols from it.
         self._library = ctypes.CDLL(str(platform.runtime), ctypes.RTLD_GLOBAL)
         self._library.cuco_message.restype = c_char_p
@@ -157,20 +177,22 @@ class Group:
         self.sm_count: int = device.sm_count
         self.peak_flops: float = device.peak_flops
         self.peak_bytes: float = device.peak_bytes
+        self.offer = Offer(device.lsa_ranks, device.gin_type, device.railed_gin_type)
 
-    def add_buffer(self, name: str, size: int, symmetric: bool) -> list[int]:
+    def add_buffer(self, name: str, size: int, symmetric: bool) -> dict[int, int]:
+        """Its address, by rank."""
         addresses = (c_void_p * self._topology.world)()
         self._call("cuco_add_buffer", name.encode(), c_size_t(size), c_bool(symmetric), addresses)
-        return list(addresses)
+        return {rank: addresses[rank] or 0 for rank in self.ranks}
 
     def load(self, library: bytes, dims: Dims) -> int:
         """Gives each rank a file of its own, so that each has its own globals."""
         program = c_int()
         with tempfile.TemporaryDirectory(prefix="program-") as folder:
             paths = [Path(folder, f"rank{rank}.so") for rank in range(self._topology.world)]
-            for rank, path in enumerate(paths):
+            for rank in self.ranks:
                 node = rank // self._topology.ranks_per_node
-                path.write_bytes(self._platform.bind(library, node))
+                paths[rank].write_bytes(self._platform.bind(library, node))
             names = _array(c_char_p, [bytes(path) for path in paths])
             self._call("cuco_load", names, _shape(dims), ctypes.byref(program))
         return program.value
@@ -184,7 +206,7 @@ class Group:
     def run(
         self, jobs: Sequence[Job], hostile: bool, seed: int, timeout_s: float
     ) -> tuple[list[Lap], list[int]]:
-        """A lap for each job, and the bytes that each rank put on the link."""
+        """A lap for each job, and the bytes that each rank put on the emulated link."""
         world = self._topology.world
         laps, sent = (_Lap * (len(jobs) * world))(), (c_uint64 * world)()
         rounds = _array(_Round, [_round(job) for job in jobs])

@@ -27,3 +27,4 @@ class Platform:
     needs_rehearsal: Callable[[bytes], bool] = lambda library: False  # see Rig.load
     byte_scale: float = 1.0  # how many bytes at `dims` one byte at `timed_dims` stands for
     noisy: bool = True  # whether equal rounds can differ in time, so that many must be timed
+    hosted: range | None = None  # the ranks that run in this process; None for all

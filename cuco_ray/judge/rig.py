@@ -9,12 +9,13 @@ import numpy as np
 from cuco_ray.errors import UserError
 from cuco_ray.judge.native import Group, GroupLost, Job, Lap, Move
 from cuco_ray.judge.oracle import Oracle, PerRank
+from cuco_ray.judge.panel import Panel
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import Round, describe_dims
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.records import Wait
 from cuco_ray.topology import Topology
-from cuco_ray.workload import Role, Workload
+from cuco_ray.workload import Dims, Role, Workload
 
 GUARD_BYTES = 4096  # of poison after each buffer's end, at whatever size the round has
 _MOST_ROUNDS = 16  # in one batch: a rank that fills its launch queue blocks inside the driver
@@ -24,7 +25,7 @@ _REFERENCE_FACTOR = 8  # the reference and the comparison work on a few widened 
 
 @dataclass
 class Trace:
-    """One round as it went. Arrays are bytes."""
+    """One round as it went. Arrays are bytes. The ranks of other nodes leave nothing here."""
 
     program: int
     round: Round
@@ -41,7 +42,9 @@ class Rig:
         settings: JudgeSettings,
         platform: Platform,
         oracle: Oracle,
+        panel: Panel | None = None,
     ) -> None:
+        self.panel, self.noisy = panel or Panel(topology), platform.noisy
         self._buffers, self._platform, self._oracle = workload.buffers, platform, oracle
         self._settings, self._world = settings, topology.world
         self._shapes = (platform.timed_dims, *workload.check_dims)
@@ -87,21 +90,35 @@ class Rig:
         """Fills in what each trace left, and its lap."""
         jobs = [self._job(trace) for trace in batch]
         try:
-            seed = self.random.getrandbits(63)
-            laps, sent = self.group.run(jobs, hostile, seed, self._patience_s(batch))
+            laps = self._run(jobs, hostile, self.random.getrandbits(63), self._patience_s(batch))
         except GroupLost as lost:
             when = "It was" if len(batch) == 1 else f"The batch of {len(batch)} rounds began with"
             message = f"{str(lost).rstrip('.')}. {when} {batch[0].round}."
             raise GroupLost(lost.status, message) from None
         for trace, lap in zip(batch, laps, strict=True):
             trace.lap = lap
-        self.link_bytes = max(sent) // len(batch)
+
+    def time_bare(self, program: int, dims: Dims) -> float:
+        """Milliseconds of one gated round that touches none of the workload's buffers."""
+        job = Job(Round(dims, gated=True), program, [], [])
+        (lap,) = self._run([job], False, 0, 5 * self._settings.wait_deadline_s)
+        return max(lap.ms)
 
     def waits(self, program: int) -> tuple[Wait, ...]:
         """From one round at the timed shape, whose time and outputs count for nothing."""
         round = Round(self._platform.timed_dims, gated=True)
         trace = Trace(program, round, self._oracle.inputs(self._rng, round.dims))
-        return self.group.trace(self._job(trace), self._patience_s([trace]))
+        self.panel.meet()
+        waits = self.group.trace(self._job(trace), self._patience_s([trace]))
+        return tuple(self.panel.join(wait for wait in waits if wait.rank in self.panel.ranks))
+
+    def _run(self, jobs: Sequence[Job], hostile: bool, seed: int, patience_s: float) -> list[Lap]:
+        self.panel.meet()  # or a node that is still drawing inputs would look like a hang
+        laps, sent = self.group.run(jobs, hostile, seed, patience_s)
+        own = [lap.of(self.panel.ranks) for lap in laps]
+        nodes, most_sent = zip(*self.panel.gather((own, max(sent))), strict=True)
+        self.link_bytes = max(most_sent) // len(jobs)
+        return [Lap.joined(parts) for parts in zip(*nodes, strict=True)]
 
     def _patience_s(self, batch: Sequence[Trace]) -> float:
         """How long until a batch counts as hung. The library's own deadlines report before it."""
@@ -120,13 +137,14 @@ class Rig:
             size = buffer.bytes_at(trace.round.dims)
             filled = size if buffer.is_read else 0
             skipped = size if buffer.role is Role.SCRATCH else 0
-            for rank, at in enumerate(self._addresses[buffer.name]):
+            for rank, at in self._addresses[buffer.name].items():
                 if filled:
                     before.append(Move(rank, at, address(trace.inputs[rank][buffer.name]), filled))
                 before.append(Move(rank, at + filled, None, size - filled + GUARD_BYTES))
-                copy = xp.empty(size - skipped + GUARD_BYTES, np.uint8)
-                trace.left[rank][buffer.name] = copy
-                copies.append(Move(rank, address(copy), at + skipped, copy.size))
+                if rank in self.panel.ranks:
+                    copy = xp.empty(size - skipped + GUARD_BYTES, np.uint8)
+                    trace.left[rank][buffer.name] = copy
+                    copies.append(Move(rank, address(copy), at + skipped, copy.size))
                 if buffer.role is not Role.WEIGHT:
                     wipes.append(Move(rank, at, None, size))
         return Job(trace.round, trace.program, before, copies + wipes)
@@ -134,20 +152,23 @@ class Rig:
     def _rounds_that_fit(
         self, sizes: dict[str, int], workload: Workload, topology: Topology
     ) -> int:
-        watched = self._world * sum(
-            sizes[b.name] for b in self._buffers if b.role is not Role.SCRATCH
-        )
-        fixed = self._world * sum(sizes.values()) + _REFERENCE_FACTOR * watched
+        # Every node holds the inputs and the reference of all ranks, on its first GPU.
+        has_own_gpu = topology.kind == "cluster" and not topology.time_sliced
+        residents = 1 if has_own_gpu else len(self._platform.hosted or range(self._world))
+        watched = sum(sizes[b.name] for b in self._buffers if b.role is not Role.SCRATCH)
+        fixed = residents * sum(sizes.values()) + _REFERENCE_FACTOR * self._world * watched
         if not topology.simulated:
-            fixed += self._world * (_LINK_BYTES + (3 * workload.limits.workspace_mb << 20))
-        per_round = 2 * watched  # the inputs, and the copy of everything but scratch
+            fixed += residents * (_LINK_BYTES + (3 * workload.limits.workspace_mb << 20))
+        # The inputs, and the copy of everything but scratch.
+        per_round = (self._world + len(self.panel.ranks)) * watched
+        free_bytes = min(self.panel.gather(self._platform.free_bytes))
         # Two batches can be alive at once, and a batch needs two rounds to show a race.
-        rounds = (self._platform.free_bytes - fixed) // max(2 * per_round, 1)
+        rounds = (free_bytes - fixed) // max(2 * per_round, 1)
         if rounds < 2:
             raise UserError(
                 f"the shape {describe_dims(self._platform.timed_dims)} does not fit in memory: "
                 f"judging it takes {(fixed + 4 * per_round) / 2**30:,.1f} GiB, and "
-                f"{self._platform.free_bytes / 2**30:,.1f} GiB are free. "
+                f"{free_bytes / 2**30:,.1f} GiB are free. "
                 "Make it smaller with dims.NAME=SIZE, or use fewer ranks."
             )
         return min(rounds, _MOST_ROUNDS)

@@ -1,31 +1,50 @@
 """The runner process: it hosts the ranks, and answers the watchdog until a program breaks it."""
 
+import fcntl
 import os
 import signal
 import sys
 import threading
-from importlib import import_module
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
 from cuco_ray.errors import UserError
+from cuco_ray.judge import gpu, sim
+from cuco_ray.judge.accord import Done, Gathering, Lost
 from cuco_ray.judge.examiner import Examiner
+from cuco_ray.judge.inventory import survey
 from cuco_ray.judge.native import GroupLost
-from cuco_ray.judge.watchdog import Lost
+from cuco_ray.judge.panel import Panel
+from cuco_ray.judge.seat import Seat
 
 
 def serve(connection: Connection) -> None:
-    """Replies to each (method, arguments) with any number of Stages, and then a result."""
-    workload, topology, settings, seed = connection.recv()
+    """Replies to each (method, arguments) with Stages and Gatherings, and then a result."""
+
+    def gather(value: object) -> list[Any]:
+        connection.send(Gathering(value))
+        values: list[Any] = connection.recv()
+        return values
+
+    workload, topology, settings, seed, place = connection.recv()
+    seat = place and Seat(place[0], place[1], gather)
+    panel = Panel(topology, seat)
     try:
-        module = import_module("cuco_ray.judge." + ("sim" if topology.simulated else "gpu"))
-        platform = module.platform(workload, topology)
-        examiner = Examiner(workload, topology, settings, platform, seed, connection.send)
-        connection.send(None)
+        if not topology.simulated:
+            gpu.set_environment(topology)
+        connection.send(found := survey(topology, seat, panel))
+        found.require_fit()
+        if topology.simulated:
+            platform = sim.platform(workload, topology)
+        else:
+            platform = gpu.platform(workload, topology, seat)
+        examiner = Examiner(workload, topology, settings, platform, seed, connection.send, panel)
+        connection.send(Done(None))
         while True:
             method, arguments = connection.recv()
-            connection.send(getattr(examiner, method)(*arguments))
+            connection.send(Done(getattr(examiner, method)(*arguments)))
     except GroupLost as lost:
         connection.send(Lost(lost.status, str(lost)))
     except MemoryError as error:
@@ -36,8 +55,16 @@ def serve(connection: Connection) -> None:
 
 
 def _die_with_parent() -> None:
-    """Standard input closes however the parent ends, even by SIGKILL."""
-    os.read(sys.stdin.fileno(), 1)
+    """Standard input closes however the parent ends, even by SIGKILL.
+
+    The kernel then kills this process and all that it has forked, whatever they are doing. The
+    thread is for a parent that is gone already, and for sandboxes that deliver no such signal.
+    """
+    stdin = sys.stdin.fileno()
+    fcntl.fcntl(stdin, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(stdin, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(stdin, fcntl.F_SETFL, fcntl.fcntl(stdin, fcntl.F_GETFL) | os.O_ASYNC)
+    os.read(stdin, 1)
     os.killpg(0, signal.SIGKILL)
 
 

@@ -55,6 +55,7 @@ def platform(workload: Workload, topology: Topology) -> Platform:
     byte_scale, flop_scale = scales(workload)
     flops = evaluate(workload.cost.flops, workload.sim_dims) if workload.cost.flops else 0
     options = {**profile, "byte_scale": byte_scale, "flop_scale": flop_scale, "step_flops": flops}
+    options |= _fabric(topology)
     return Platform(
         xp=np,
         runtime=Compiler(Target.simulator()).runtime(),
@@ -66,6 +67,15 @@ def platform(workload: Workload, topology: Topology) -> Platform:
         byte_scale=byte_scale,
         noisy=False,
     )
+
+
+def _fabric(topology: Topology) -> dict[str, int]:
+    """Two of NCCL's switches work here too."""
+    return {
+        "lsa_ranks": max(topology.lsa_team, 1),
+        "windows": int(topology.env.get("NCCL_WIN_ENABLE") != "0"),
+        "gin": int(topology.gin and topology.env.get("NCCL_GIN_ENABLE") != "0"),
+    }
 
 
 def scales(workload: Workload) -> tuple[float, float]:

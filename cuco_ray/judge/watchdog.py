@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -12,23 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from cuco_ray.environment import without_secrets
-from cuco_ray.errors import UserError
+from cuco_ray.errors import NodeError, UserError
+from cuco_ray.judge.accord import Busy, Gathering, Lost, State, agree
+from cuco_ray.judge.inventory import Survey
+from cuco_ray.judge.seat import Seat
 from cuco_ray.records import Stage, Status
 
-_START_LIMIT_S = 900  # the first start compiles the runner's library
+START_LIMIT_S = 900  # the first start compiles the runner's library
+_HEARTBEAT_S = 0.25
 _LOG_TAIL_BYTES = 600
 
 
-class Lost(Exception):
-    """The runner is gone. `stage` is the one that it was in."""
-
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(status, message)
-        self.status, self.message, self.stage = status, message, Stage.CHECK
-
-
 class Runner:
-    def __init__(self, env: Mapping[str, str], *arguments: object) -> None:
+    def __init__(
+        self, env: Mapping[str, str], *arguments: object, seat: Seat | None = None
+    ) -> None:
         """Starts the process with the arguments of an Examiner, and does not wait for it."""
         self._folder = tempfile.TemporaryDirectory(prefix="cuco-ray-runner-")
         self._log = Path(self._folder.name, "output")
@@ -38,6 +37,8 @@ class Runner:
             "TMPDIR": self._folder.name,  # so that nothing outlives a kill
             "OPENBLAS_NUM_THREADS": "1",
         }
+        if seat and seat.gpus:
+            own["CUDA_VISIBLE_DEVICES"] = ",".join(dict.fromkeys(map(str, seat.gpus)))
         with theirs, self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cuco_ray.judge.runner", str(theirs.fileno())],
@@ -48,8 +49,10 @@ class Runner:
                 stderr=log,
                 start_new_session=True,
             )
-        self._connection.send(arguments)
+        self._send((*arguments, seat and (seat.node, seat.gpus)))
+        self._gather = seat.gather if seat else lambda state: [state]
         self._ready = False
+        self.survey = Survey()  # what the nodes have, once the runner has got that far
 
     def call(self, method: str, *arguments: object, timeout_s: float) -> Any:
         """Calls an Examiner's method. Each stage gets `timeout_s`. Raises Lost or UserError."""
@@ -57,8 +60,7 @@ class Runner:
             if not self._ready:
                 self._await_start()
             os.truncate(self._log, 0)
-            with suppress(BrokenPipeError):  # the wait for the reply says what became of it
-                self._connection.send((method, arguments))
+            self._send((method, arguments))
             return self._reply(timeout_s)
         except BaseException:
             self.close()
@@ -71,33 +73,59 @@ class Runner:
 
     def _await_start(self) -> None:
         try:
-            self._reply(_START_LIMIT_S)
+            self._reply(START_LIMIT_S)
         except Lost as lost:
-            raise UserError(f"the runner does not start: {lost.message}") from None
+            message = f"the runner does not start: {lost.message}"
+            error = UserError(message) if lost.node is None else NodeError(message, lost.node)
+            raise error from None
         self._ready = True
 
-    def _reply(self, timeout_s: float) -> Any:
-        stage = Stage.CHECK
-        while isinstance(reply := self._receive(timeout_s), Stage):
-            stage = reply
-        if isinstance(reply, Lost):
-            reply.stage = stage
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+    def _send(self, message: object) -> None:
+        with suppress(ConnectionError):  # the wait for the reply says what became of it
+            self._connection.send(message)
 
-    def _receive(self, timeout_s: float) -> Any:
-        if not self._connection.poll(timeout_s):
-            return Lost(Status.TIMEOUT, f"It was stopped after {timeout_s:g} s (judge.timeout_s).")
+    def _reply(self, timeout_s: float) -> Any:
+        self._timeout_s = timeout_s
+        self._enter(Stage.CHECK)
+        while isinstance((states := agree(self._poll, self._gather))[0], Gathering):
+            self._send([state.value for state in states])
+        return states[0].value
+
+    def _enter(self, stage: Stage) -> None:
+        self._stage, self._deadline = stage, time.monotonic() + self._timeout_s
+
+    def _poll(self) -> State:
+        """What the runner has come to, within a heartbeat."""
+        while isinstance(message := self._receive(), Stage | Survey):
+            if isinstance(message, Stage):
+                self._enter(message)
+            else:
+                self.survey = message
+        if isinstance(message, Lost):
+            message.stage = self._stage
+        return message
+
+    def _receive(self) -> State | Stage | Survey:
         try:
-            return self._connection.recv()
+            if self._connection.poll(_HEARTBEAT_S):
+                message: State | Stage | Survey = self._connection.recv()
+                return message
         except (EOFError, ConnectionError):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(5)
-            self._kill()
-            code = self._process.returncode
-            how = f"by {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
-            return Lost(Status.CRASH, f"The process ended {how} before any verdict.{self._tail()}")
+            return self._crash()
+        if self._process.poll() is not None:  # a child of its own keeps the connection open
+            return self._receive() if self._connection.poll() else self._crash()
+        if time.monotonic() < self._deadline:
+            return Busy()
+        limit = f"{self._timeout_s:g} s (judge.timeout_s)"
+        return Lost(Status.TIMEOUT, f"It was stopped after {limit}.")
+
+    def _crash(self) -> Lost:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._kill()
+        code = self._process.returncode
+        how = f"by {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
+        return Lost(Status.CRASH, f"The process ended {how} before any verdict.{self._tail()}")
 
     def _kill(self) -> None:
         if self._process.stdin is None or self._process.stdin.closed:

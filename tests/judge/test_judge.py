@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -79,9 +81,41 @@ def test_the_screen_stops_a_race_and_passes_on_what_it_cannot_run():
         screen.close()
 
 
+UNRULY = """
+import os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if os.fork() == 0:
+    time.sleep(600)
+"""
+
+
+def unruly(workload):
+    """Its runner ignores SIGTERM, and forks a child that holds all its files open."""
+    return replace(workload, reference=UNRULY + workload.reference)
+
+
+def assert_gone(processes):
+    assert len(processes) == 2
+    deadline = time.monotonic() + 5
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+
+
+def test_a_runner_that_forks_leaves_nothing_when_it_crashes():
+    before = set(psutil.Process().children(recursive=True))
+    with LocalJudge(unruly(gemm_allgather(SIM)), SIM, SETTINGS) as judge:
+        assert judge.judge(RIGHT).verified
+        family = set(psutil.Process().children(recursive=True)) - before
+        assert "exit status 3" in judge.judge(right_then("exit(3);")).message
+        assert_gone(family)
+
+
 HOLDS_A_JUDGE = """
 from tests.judge.test_judge import *
-judge = LocalJudge(gemm_allgather(SIM), SIM, SETTINGS)
+judge = LocalJudge(unruly(gemm_allgather(SIM)), SIM, SETTINGS)
 print(judge.judge(RIGHT).status, flush=True)
 input()
 """
@@ -97,6 +131,7 @@ def test_the_runner_ends_when_its_holder_is_killed(pytestconfig):
     ) as holder:
         assert holder.stdout.readline() == "verified\n"
         (runner,) = psutil.Process(holder.pid).children()
+        family = [runner, *runner.children()]
+        runner.suspend()  # so none of its own threads can be what ends it
         holder.kill()
-    _, alive = psutil.wait_procs([runner], timeout=5)
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert_gone(family)

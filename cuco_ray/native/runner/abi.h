@@ -2,7 +2,8 @@
 //
 // It has two implementations, runner/ on a GPU and sim/ on the CPU. Neither knows what a right
 // answer is: they move the bytes that the judge names, call the step and keep the time. A process
-// holds one group, for life.
+// holds one group, for life. On a cluster it holds one node's ranks: tables still have an entry for
+// each rank of the world, and those of other nodes are neither read nor written.
 #pragma once
 
 #include <cstddef>
@@ -37,6 +38,9 @@ struct CucoDevice {
   int sm_count;  // per rank
   double peak_flops;  // per rank and second: no kernel exceeds it
   double peak_bytes;  // the same for memory traffic
+  int lsa_ranks;  // how many ranks reach each other by loads and stores; 0 without a device API
+  int gin_type;  // an ncclGinType_t, between all ranks; 0 for none
+  int railed_gin_type;  // the same, between ranks that have the same place in their nodes
 };
 
 // Copies `bytes` from `src` to `dst`, or with a null `src` fills them with 0xff: NaN in every

@@ -86,13 +86,7 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
 
   if (held && round.held_side < 0) enqueue_hold(round.hold_ms, stream);
   enqueue_moves(round.before, round.before_count, station_.rank, station_.sm_count, stream);
-  if (round.gated) {
-    // On the host first: a rank that is still in its last step may be waiting for an idle device.
-    threads_.meet();
-    enqueue_gate(gate_, ++gates_ * station_.world, &station_.wait_log->origin_ns, stream);
-    // So may a kernel's first launch, and a gate that some rank has yet to launch never opens.
-    if (enqueued_ == 0) threads_.meet();
-  }
+  if (round.gated) pass_gate();
   marks.start = mark(stream);
   if (held && round.held_side >= 0) {
     const cudaStream_t side = station_.side_streams.at(round.held_side);
@@ -112,6 +106,17 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
   marks.end = mark(stream);
   enqueue_moves(round.after, round.after_count, station_.rank, station_.sm_count, stream);
   CUCO_CHECK(cudaGetLastError);
+}
+
+void Batch::pass_gate() {
+  // On the host first: a rank that is still in its last step may be waiting for an idle device.
+  threads_.meet();
+  // A word of memory aligns the ranks of one GPU. Between GPUs and nodes it takes NCCL.
+  if (!station_.site.emulated) station_.enqueue_rendezvous();
+  const uint64_t everyone = station_.site.emulated ? ++gates_ * station_.world : 0;
+  enqueue_gate(gate_, everyone, &station_.wait_log->origin_ns, station_.stream);
+  // So may a kernel's first launch, and a gate that some rank has yet to launch never opens.
+  if (enqueued_ == 0) threads_.meet();
 }
 
 cudaEvent_t Batch::mark(cudaStream_t stream) {

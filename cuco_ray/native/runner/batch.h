@@ -14,7 +14,7 @@ using Programs = std::map<int, std::unique_ptr<Program>>;
 
 class Batch {
  public:
-  // `gate` is a zeroed word of device memory that the ranks share.
+  // `gate` is a zeroed word of device memory that the ranks of an emulated network share.
   Batch(Station& station, Programs& programs, RankThreads& threads, unsigned long long* gate,
         const CucoRound* rounds, int count);
 
@@ -37,6 +37,7 @@ class Batch {
   void enter_step(Call call);
   void capture_graphs();
   void enqueue(const CucoRound& round, Marks& marks);
+  void pass_gate();
   cudaEvent_t mark(cudaStream_t stream);
   CucoLap read(const Marks& marks) const;
 

@@ -1,25 +1,20 @@
-// abi.h on one GPU that the ranks share.
+// abi.h on GPUs.
+#include <algorithm>
 #include <cstdio>
 #include <deque>
 
 #include "link/link.h"
 #include "runner/batch.h"
-#include "runner/partition.h"
 #include "runner/waits.h"
 
 namespace cuco::runner {
 namespace {
 
-std::string option(const CucoGroup& group, const std::string& key) {
-  for (const char* const* entry = group.options; *entry; ++entry) {
-    if (std::string(*entry).rfind(key + "=", 0) == 0) return *entry + key.size() + 1;
-  }
-  throw Failure(kCucoEnvironment, "the runner was started without the option ", key);
-}
-
 // Upper bounds only, so they are generous: 8-bit tensor-core arithmetic at the boost clock, and a
 // cache that is several times as fast as the memory behind it.
-void describe_device(const cudaDeviceProp& properties, int sm_count, CucoDevice* device) {
+void describe_device(int sm_count, CucoDevice* device) {
+  cudaDeviceProp properties;
+  CUCO_CHECK(cudaGetDeviceProperties, &properties, 0);
   int core_khz, memory_khz;
   CUCO_CHECK(cudaDeviceGetAttribute, &core_khz, cudaDevAttrClockRate, 0);
   CUCO_CHECK(cudaDeviceGetAttribute, &memory_khz, cudaDevAttrMemoryClockRate, 0);
@@ -32,89 +27,93 @@ void describe_device(const cudaDeviceProp& properties, int sm_count, CucoDevice*
   device->peak_bytes = 4 * (2.0 * memory_khz * 1e3 * properties.memoryBusWidth / 8);
 }
 
+void describe_fabric(const ncclCommProperties_t& fabric, CucoDevice* device) {
+  if (!fabric.deviceApiSupport) return;
+  device->lsa_ranks = fabric.nRanks / std::max(fabric.nLsaTeams, 1);
+  device->gin_type = fabric.ginType;
+  device->railed_gin_type = fabric.railedGinType;
+}
+
+// The ranks of this process. Its jobs name them by their index here.
 class Group {
  public:
-  explicit Group(int world) : world_(world), threads_(world), stations_(world), programs_(world) {}
+  explicit Group(const CucoGroup& group)
+      : site_(group),
+        ranks_(site_.shares.size()),
+        link_(site_.emulated ? &link::Link::get() : nullptr),
+        threads_(site_.first_rank, ranks_),
+        stations_(ranks_),
+        programs_(ranks_) {}
 
   void open(const CucoGroup& group, CucoDevice* device) {
-    cudaDeviceProp properties;
-    CUCO_CHECK(cudaSetDevice, 0);
-    CUCO_CHECK(cudaGetDeviceProperties, &properties, 0);
     CUCO_CHECK(cudaMalloc, &gate_, sizeof *gate_);
-    const Partition partition = partition_device(world_, group.sm_limit, properties);
-    describe_device(properties, partition.sm_count, device);
-
-    link::Link::open(world_, group.link_gbps * 1e9 / 8);
-    for (int node = 0; node < group.nodes; ++node) {
-      nccl_.emplace_back(option(group, text("nccl", node)), node);
-    }
-    ncclUniqueId id;
-    CUCO_NCCL(nccl_[0], ncclGetUniqueId, &id);
-    threads_.run([=](int rank) {
-      stations_[rank] = std::make_unique<Station>(group, rank, nccl_[rank / group.ranks_per_node],
-                                                  id, partition.contexts[rank], partition.sm_count);
+    threads_.run([=](int i) {
+      stations_[i] = std::make_unique<Station>(group, site_, site_.first_rank + i);
     });
+    describe_device(stations_[0]->sm_count, device);
+    describe_fabric(stations_[0]->fabric, device);
   }
 
   void add_buffer(const char* name, size_t bytes, bool symmetric, void** addresses) {
-    threads_.run([=](int rank) {
-      Station& station = *stations_[rank];
-      addresses[rank] = (station.buffers[name] = station.allocate(bytes, symmetric)).data;
+    threads_.run([=](int i) {
+      Station& station = *stations_[i];
+      addresses[station.rank] = (station.buffers[name] = station.allocate(bytes, symmetric)).data;
     });
   }
 
   int load(const char* const* paths, CucoShape shape) {
     const int id = loaded_++;
-    threads_.run([=](int rank) {
-      programs_[rank][id] = std::make_unique<Program>(*stations_[rank], paths[rank]);
+    threads_.run([=](int i) {
+      programs_[i][id] = std::make_unique<Program>(*stations_[i], paths[stations_[i]->rank]);
     });
     // Only now is every rank's workspace zeroed.
-    threads_.run([=](int rank) { programs_[rank][id]->set_up(shape); });
+    threads_.run([=](int i) { programs_[i][id]->set_up(shape); });
     check_faults();
     return id;
   }
 
   void unload(int id) {
-    link::Link::get().settle();
-    threads_.run([=](int rank) {
-      programs_[rank].at(id)->unload();
-      programs_[rank].erase(id);
+    if (link_) link_->settle();
+    threads_.run([=](int i) {
+      programs_[i].at(id)->unload();
+      programs_[i].erase(id);
     });
   }
 
   void rehearse(int id, CucoShape shape) {
-    threads_.run([=](int rank) { programs_[rank].at(id)->rehearse(shape); });
+    threads_.run([=](int i) { programs_[i].at(id)->rehearse(shape); });
   }
 
   void run(const CucoRound* rounds, int count, bool hostile, uint64_t seed, double timeout_s,
            CucoLap* laps, uint64_t* link_bytes) {
-    link::Link& link = link::Link::get();
-    link.begin_batch(hostile, rounds[0].held_rank < 0 ? rounds[0].hold_ms * 1e-3 : 0, seed);
+    const double link_hold_s = rounds[0].held_rank < 0 ? rounds[0].hold_ms * 1e-3 : 0;
+    if (link_) link_->begin_batch(hostile, link_hold_s, seed);
     CUCO_CHECK(cudaMemset, gate_, 0, sizeof *gate_);
     CUCO_CHECK(cudaDeviceSynchronize);  // and with it the judge's inputs
 
     batches_.clear();
-    for (int rank = 0; rank < world_; ++rank) {
-      batches_.emplace_back(*stations_[rank], programs_[rank], threads_, gate_, rounds, count);
+    for (int i = 0; i < ranks_; ++i) {
+      batches_.emplace_back(*stations_[i], programs_[i], threads_, gate_, rounds, count);
     }
     const auto deadline = Clock::now() + std::chrono::duration<double>(timeout_s);
-    threads_.run([=](int rank) { batches_[rank].run(laps); },
+    threads_.run([=](int i) { batches_[i].run(laps); },
                  [&] {
                    check_faults();
                    if (Clock::now() > deadline) throw describe_hang(timeout_s);
                  });
-    link.settle();
+    if (link_) link_->settle();
     check_faults();
-    for (int rank = 0; rank < world_; ++rank) link_bytes[rank] = link.bytes_sent(rank);
+    for (int rank = 0; link_ && rank < ranks_; ++rank) link_bytes[rank] = link_->bytes_sent(rank);
   }
 
   const std::vector<CucoWait>& trace(const CucoRound* round, double timeout_s) {
-    for (auto& station : stations_) {
-      CUCO_CHECK(cudaMemset, station->wait_log, 0, sizeof(WaitLog));
-      station->watch.log = station->wait_log;
-    }
-    std::vector<CucoLap> laps(world_);
-    std::vector<uint64_t> link_bytes(world_);
+    threads_.run([=](int i) {
+      Station& station = *stations_[i];
+      CUCO_CHECK(cudaMemsetAsync, station.wait_log, 0, sizeof(WaitLog), station.stream);
+      station.watch.log = station.wait_log;
+    });
+    std::vector<CucoLap> laps(site_.world);
+    std::vector<uint64_t> link_bytes(site_.world);
     run(round, 1, false, 0, timeout_s, laps.data(), link_bytes.data());
     waits_.clear();
     for (auto& station : stations_) {
@@ -128,7 +127,7 @@ class Group {
 
  private:
   void check_faults() const {
-    if (const auto error = link::Link::get().error()) throw Failure(kCucoCrash, *error);
+    if (const auto error = link_ ? link_->error() : std::nullopt) throw Failure(kCucoCrash, *error);
     std::string report;
     for (const auto& station : stations_) {
       const volatile Fault& fault = *station->watch.fault;
@@ -143,10 +142,11 @@ class Group {
   }
 
   std::string describe_stalls() const {
-    for (size_t rank = 0; rank < batches_.size(); ++rank) {
-      if (batches_[rank].longest_step_s() < stations_[rank]->watch.deadline_ns * 0.5e-9) continue;
+    for (size_t i = 0; i < batches_.size(); ++i) {
+      if (batches_[i].longest_step_s() < stations_[i]->watch.deadline_ns * 0.5e-9) continue;
       return text(
-          ". Meanwhile rank ", rank, "'s host was held up in cuco_step. If a library was ",
+          ". Meanwhile rank ", stations_[i]->rank,
+          "'s host was held up in cuco_step. If a library was ",
           "loading a kernel, which waits for an idle GPU, make that call in cuco_setup too");
     }
     return "";
@@ -155,12 +155,12 @@ class Group {
   Failure describe_hang(double timeout_s) const {
     std::string where;
     bool on_device = false;
-    for (int rank = 0; rank < world_; ++rank) {
-      const int round = batches_[rank].stuck_round();
+    for (int i = 0; i < ranks_; ++i) {
+      const int round = batches_[i].stuck_round();
       if (round < 0) continue;
-      const bool on_host = batches_[rank].in_step();
+      const bool on_host = batches_[i].in_step();
       on_device |= !on_host;
-      where += text(where.empty() ? "" : "; ", "rank ", rank,
+      where += text(where.empty() ? "" : "; ", "rank ", stations_[i]->rank,
                     on_host ? " has not returned from cuco_step" : " has a kernel that never ends",
                     " in round ", round, " of the batch");
     }
@@ -169,9 +169,10 @@ class Group {
                    ". Waits made with cuco::wait_for say what they wait for");
   }
 
-  const int world_;
+  const Site site_;
+  const int ranks_;
+  link::Link* const link_;  // null on a real network
   RankThreads threads_;
-  std::deque<NcclCopy> nccl_;
   std::vector<std::unique_ptr<Station>> stations_;
   std::vector<Programs> programs_;
   std::deque<Batch> batches_;
@@ -206,7 +207,7 @@ const char* cuco_message() { return message.c_str(); }
 
 int cuco_open(const CucoGroup* settings, CucoDevice* device) {
   return outcome_of([&] {
-    group = new Group(settings->nodes * settings->ranks_per_node);
+    group = new Group(*settings);
     group->open(*settings, device);
   });
 }

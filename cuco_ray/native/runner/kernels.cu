@@ -32,8 +32,8 @@ __global__ void hold(uint64_t ns) {
 }
 
 __global__ void gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns) {
-  atomicAdd(arrivals, 1);
-  while (*static_cast<volatile unsigned long long*>(arrivals) < everyone) {
+  if (everyone) atomicAdd(arrivals, 1);
+  while (everyone && *static_cast<volatile unsigned long long*>(arrivals) < everyone) {
   }
   *opened_ns = now();
 }

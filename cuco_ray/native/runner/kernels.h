@@ -16,6 +16,7 @@ void enqueue_moves(const CucoMove* moves, int count, int rank, int sm_count, cud
 void enqueue_hold(double ms, cudaStream_t stream);
 
 // Counts this rank in, and waits until `arrivals` has reached `everyone`. Notes when it did.
+// With `everyone` 0 it only notes the time.
 void enqueue_gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns,
                   cudaStream_t stream);
 

@@ -14,11 +14,14 @@ namespace cuco::runner {
 
 class NcclCopy {
  public:
-  NcclCopy(const std::string& path, int node) {
-    setenv("NCCL_HOSTID", text("node", node).c_str(), 1);
-    library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  explicit NcclCopy(const std::string& path)
+      : library_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (!library_) throw Failure(kCucoEnvironment, "cannot load NCCL: ", dlerror());
-    // The first communicator reads the id, so make one before the next copy changes it.
+  }
+
+  // The first communicator reads the id, so this makes one before the next copy changes it.
+  void pose_as(int node) const {
+    setenv("NCCL_HOSTID", text("node", node).c_str(), 1);
     ncclComm_t first;
     const int device = 0;
     CUCO_NCCL(*this, ncclCommInitAll, &first, 1, &device);

@@ -12,10 +12,11 @@ struct Partition {
   int sm_count;
 };
 
-inline Partition partition_device(int ranks, int sm_limit, const cudaDeviceProp& device) {
+inline Partition partition_device(int device, int ranks, int sm_limit,
+                                  const cudaDeviceProp& properties) {
   CUdevResource whole, rest;
-  CUCO_DRIVER(cuDeviceGetDevResource, 0, &whole, CU_DEV_RESOURCE_TYPE_SM);
-  const int step = device.major >= 9 ? 8 : 2;  // the driver's granularity
+  CUCO_DRIVER(cuDeviceGetDevResource, device, &whole, CU_DEV_RESOURCE_TYPE_SM);
+  const int step = properties.major >= 9 ? 8 : 2;  // the driver's granularity
   // One SM at least stays free: the link's work must run even when the ranks fill theirs.
   int share = (whole.sm.smCount - 1) / ranks;
   if (sm_limit > 0 && sm_limit < share) share = sm_limit;
@@ -29,7 +30,7 @@ inline Partition partition_device(int ranks, int sm_limit, const cudaDeviceProp&
     for (int rank = 0; rank < ranks; ++rank) {
       CUdevResourceDesc description;
       CUCO_DRIVER(cuDevResourceGenerateDesc, &description, &parts[rank], 1);
-      CUCO_DRIVER(cuGreenCtxCreate, &partition.contexts[rank], description, 0,
+      CUCO_DRIVER(cuGreenCtxCreate, &partition.contexts[rank], description, device,
                   CU_GREEN_CTX_DEFAULT_STREAM);
     }
     return partition;

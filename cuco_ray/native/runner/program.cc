@@ -27,6 +27,7 @@ Program::Program(Station& station, const char* path)
   dev_comm_ = station.create_dev_comm();
   // Also loads the kernels. A load in mid-step could wait for a peer that is spinning.
   CUCO_CHECK(cudaDeviceSynchronize);
+  station.meet_other_nodes();
 
   rank = station.rank;
   world = station.world;
@@ -49,7 +50,10 @@ void Program::set_up(CucoShape shape) {
 void Program::unload() {
   call("cuco_teardown");
   CUCO_CHECK(cudaDeviceSynchronize);
-  CUCO_NCCL(station_.nccl, ncclDevCommDestroy, station_.comm, &dev_comm_);
+  station_.meet_other_nodes();
+  if (station_.fabric.deviceApiSupport) {
+    CUCO_NCCL(station_.nccl, ncclDevCommDestroy, station_.comm, &dev_comm_);
+  }
   station_.spare_scratch.push_back(scratch_);
   dlclose(library_);
 }
@@ -125,7 +129,9 @@ Memory Program::memory(const char* name) const { return look_up(station_.buffers
 
 ncclWindow_t Program::window(const char* name) const {
   if (ncclWindow_t found = memory(name).window) return found;
-  throw Failure(kCucoCrash, "buffer '", name, "' has no window: it is not symmetric");
+  throw Failure(kCucoCrash, "buffer '", name, "' has no window: ",
+                station_.fabric.deviceApiSupport ? "it is not symmetric"
+                                                 : "NCCL offers no device API on this fabric");
 }
 
 cudaStream_t Program::side_stream(int index) {

@@ -13,8 +13,18 @@ constexpr size_t kCublasWorkspaceBytes = 32 << 20;  // what cuBLAS asks for on H
 
 cudaStream_t make_stream(CUgreenCtx context, int priority) {
   cudaStream_t stream;
-  CUCO_DRIVER(cuGreenCtxStreamCreate, &stream, context, CU_STREAM_NON_BLOCKING, priority);
+  if (context) {
+    CUCO_DRIVER(cuGreenCtxStreamCreate, &stream, context, CU_STREAM_NON_BLOCKING, priority);
+  } else {
+    CUCO_CHECK(cudaStreamCreateWithPriority, &stream, cudaStreamNonBlocking, priority);
+  }
   return stream;
+}
+
+// The rank's own kernels fetch its inputs from the judge's arrays, and leave its outputs there.
+void reach_device_0() {
+  if (cudaDeviceEnablePeerAccess(0, 0) == cudaErrorPeerAccessAlreadyEnabled) cudaGetLastError();
+  check(cudaGetLastError(), "cudaDeviceEnablePeerAccess");
 }
 
 // Whatever the driver sets up at a stream's first use, it does now and not beside a spinning peer.
@@ -38,17 +48,19 @@ Watch make_watch(double deadline_s) {
 
 }  // namespace
 
-Station::Station(const CucoGroup& group, int rank, const NcclCopy& nccl, const ncclUniqueId& id,
-                 CUgreenCtx context, int sm_count)
-    : nccl(nccl),
+Station::Station(const CucoGroup& group, const Site& site, int rank)
+    : site(site),
+      nccl(site.nccl_of(rank)),
       rank(rank),
       world(group.nodes * group.ranks_per_node),
       ranks_per_node(group.ranks_per_node),
-      sm_count(sm_count),
+      sm_count(site.share_of(rank).sm_count),
       workspace_bytes(group.workspace_bytes) {
-  CUCO_CHECK(cudaSetDevice, 0);
-  stream = make_stream(context, 0);
-  for (cudaStream_t& side : side_streams) side = make_stream(context, -1);
+  const Share& share = site.share_of(rank);
+  CUCO_CHECK(cudaSetDevice, share.device);
+  if (share.device != 0) reach_device_0();
+  stream = make_stream(share.context, 0);
+  for (cudaStream_t& side : side_streams) side = make_stream(share.context, -1);
   for (cudaEvent_t& event : events) {
     CUCO_CHECK(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
   }
@@ -57,14 +69,18 @@ Station::Station(const CucoGroup& group, int rank, const NcclCopy& nccl, const n
   CUCO_CHECK(cudaMalloc, &wait_log, sizeof *wait_log);
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.trafficClass = rank;  // the one setting that reaches a NET plugin: it picks the wire
-  CUCO_NCCL(nccl, ncclCommInitRankConfig, &comm, world, id, rank, &config);
+  // The one setting that reaches a NET plugin: it picks the emulated wire.
+  if (site.emulated) config.trafficClass = rank;
+  CUCO_NCCL(nccl, ncclCommInitRankConfig, &comm, world, site.id, rank, &config);
   CUCO_NCCL(nccl, ncclCommSplit, comm, rank / ranks_per_node, rank, &node_comm, nullptr);
+  CUCO_NCCL(nccl, ncclCommQueryProperties, comm, &fabric);
 
   if (cublasCreate(&cublas) != CUBLAS_STATUS_SUCCESS) {
     throw Failure(kCucoEnvironment, "cuBLAS does not start");
   }
   cublas_workspace = allocate(kCublasWorkspaceBytes, false);
+  token = allocate(sizeof(int), false);
+  meet_other_nodes();  // NCCL connects at a collective's first use
 }
 
 Memory Station::allocate(size_t bytes, bool symmetric) const {
@@ -76,9 +92,6 @@ Memory Station::allocate(size_t bytes, bool symmetric) const {
   CUCO_NCCL(nccl, ncclMemAlloc, &memory.data, bytes);
   CUCO_NCCL(nccl, ncclCommWindowRegister, comm, memory.data, bytes, &memory.window,
             NCCL_WIN_COLL_SYMMETRIC);
-  if (!memory.window) {
-    throw Failure(kCucoEnvironment, "NCCL registers no windows here. Is NCCL_WIN_ENABLE 0?");
-  }
   return memory;
 }
 
@@ -95,23 +108,32 @@ Scratch Station::take_scratch() {
 }
 
 ncclDevComm Station::create_dev_comm() const {
-  ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
-  CUCO_NCCL(nccl, ncclCommQueryProperties, comm, &properties);
-  if (!properties.deviceApiSupport || properties.ginType == NCCL_GIN_TYPE_NONE) {
-    throw Failure(kCucoEnvironment,
-                  "NCCL offers no GIN over the emulated link. Check topology.env, ",
-                  "and see its reasons with topology.env.NCCL_DEBUG=INFO");
-  }
+  ncclDevComm dev_comm{};
+  if (!fabric.deviceApiSupport) return dev_comm;  // host collectives are all that runs here
   ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
-  needs.lsaBarrierCount = needs.barrierCount = barrier_count(sm_count);
-  needs.railGinBarrierCount = needs.worldGinBarrierCount = barrier_count(sm_count);
-  needs.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
-  needs.ginContextCount = kGinContexts;
-  needs.ginSignalCount = signal_count(world);
-  needs.ginCounterCount = counter_count();
-  ncclDevComm dev_comm;
+  needs.lsaBarrierCount = barrier_count(sm_count);
+  if (site.wants_gin && fabric.ginType != NCCL_GIN_TYPE_NONE) {
+    needs.barrierCount = barrier_count(sm_count);
+    needs.railGinBarrierCount = needs.worldGinBarrierCount = barrier_count(sm_count);
+    needs.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+    needs.ginContextCount = kGinContexts;
+    needs.ginSignalCount = signal_count(world);
+    needs.ginCounterCount = counter_count();
+  }
   CUCO_NCCL(nccl, ncclDevCommCreate, comm, &needs, &dev_comm);
   return dev_comm;
+}
+
+void Station::enqueue_rendezvous() const try {
+  CUCO_NCCL(nccl, ncclAllReduce, token.data, token.data, 1, ncclInt, ncclMax, comm, stream);
+} catch (const Failure& failure) {
+  throw Failure(kCucoCrash, failure.what());  // a step may have broken the communicator
+}
+
+void Station::meet_other_nodes() const {
+  if (site.emulated) return;
+  enqueue_rendezvous();
+  CUCO_CHECK(cudaStreamSynchronize, stream);
 }
 
 bool Station::owns(cudaStream_t other) const {

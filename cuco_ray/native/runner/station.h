@@ -8,7 +8,7 @@
 
 #include "cuco/rank.h"
 #include "cuco/wait_log.h"
-#include "runner/nccl_copy.h"
+#include "runner/site.h"
 
 namespace cuco::runner {
 
@@ -19,16 +19,21 @@ struct Scratch {
 
 // Only the rank's own thread calls it. Whatever registers memory is collective.
 struct Station {
-  Station(const CucoGroup& group, int rank, const NcclCopy& nccl, const ncclUniqueId& id,
-          CUgreenCtx context, int sm_count);
+  Station(const CucoGroup& group, const Site& site, int rank);
 
   Memory allocate(size_t bytes, bool symmetric) const;
   Scratch take_scratch();
   ncclDevComm create_dev_comm() const;
 
+  // Holds `stream` until every rank's has come as far, by an all-reduce.
+  void enqueue_rendezvous() const;
+  // The same for the calling thread, where other processes have ranks too.
+  void meet_other_nodes() const;
+
   // Whether `stream` is this rank's to launch on.
   bool owns(cudaStream_t stream) const;
 
+  const Site& site;
   const NcclCopy& nccl;
   const int rank, world, ranks_per_node, sm_count;
   const size_t workspace_bytes;
@@ -37,6 +42,8 @@ struct Station {
   std::array<cudaStream_t, kSideStreams> side_streams;
   std::array<cudaEvent_t, kEvents> events;
   ncclComm_t comm, node_comm;
+  ncclCommProperties_t fabric = NCCL_COMM_PROPERTIES_INITIALIZER;
+  Memory token;  // what a rendezvous reduces
   cublasHandle_t cublas;
   Memory cublas_workspace;
   Watch watch;

@@ -14,11 +14,11 @@ namespace cuco::runner {
 
 class RankThreads {
  public:
-  using Job = std::function<void(int rank)>;
+  using Job = std::function<void(int index)>;  // of a rank among those of this process
 
   // The threads are never joined: after a failure they may be stuck, and the process is killed.
-  explicit RankThreads(int ranks) : ranks_(ranks) {
-    for (int rank = 0; rank < ranks; ++rank) std::thread([=] { serve(rank); }).detach();
+  RankThreads(int first_rank, int ranks) : first_rank_(first_rank), ranks_(ranks) {
+    for (int index = 0; index < ranks; ++index) std::thread([=] { serve(index); }).detach();
   }
 
   // Runs `job` on every rank. Throws the first failure at once, or what `watch` throws, while other
@@ -35,7 +35,7 @@ class RankThreads {
     job_ = nullptr;
   }
 
-  // Called from a job: returns when every rank has called it.
+  // Called from a job: returns when every rank of this process has called it.
   void meet() {
     std::unique_lock lock(mutex_);
     const uint64_t everyone = (meetings_++ / ranks_ + 1) * ranks_;
@@ -44,12 +44,12 @@ class RankThreads {
   }
 
  private:
-  void serve(int rank) {
+  void serve(int index) {
     std::unique_lock lock(mutex_);
     for (uint64_t next = 1;; ++next) {
       changed_.wait(lock, [&] { return jobs_ >= next; });
       lock.unlock();
-      const std::optional<Failure> failure = attempt(rank);
+      const std::optional<Failure> failure = attempt(index);
       lock.lock();
       if (!failure_) failure_ = failure;
       --busy_;
@@ -57,9 +57,10 @@ class RankThreads {
     }
   }
 
-  std::optional<Failure> attempt(int rank) {
+  std::optional<Failure> attempt(int index) {
+    const int rank = first_rank_ + index;
     try {
-      job_(rank);
+      job_(index);
       return std::nullopt;
     } catch (const Failure& failure) {
       return Failure(failure.outcome, "rank ", rank, ": ", failure.what());
@@ -68,7 +69,7 @@ class RankThreads {
     }
   }
 
-  const int ranks_;
+  const int first_rank_, ranks_;
   std::mutex mutex_;
   std::condition_variable changed_;
   Job job_;

@@ -38,7 +38,7 @@ void* window_pointer(ncclWindow_t window, size_t offset, int ranks_ahead) {
 ncclTeam world_team(ncclWindow_t window) { return {profile.world, window ? window->rank : 0, 1}; }
 
 ncclTeam lsa_team(ncclWindow_t window) {
-  return {profile.ranks_per_node, world_team(window).rank % profile.ranks_per_node, 1};
+  return {profile.lsa_ranks, world_team(window).rank % profile.lsa_ranks, 1};
 }
 
 uint64_t await_count(const uint64_t* word, uint64_t least, int bits, const char* what, int peer) {

@@ -12,6 +12,7 @@ using namespace cuco::sim;
 namespace {
 
 constexpr double kSetupLimitS = 60;
+constexpr int kProxyGin = 2;  // the ncclGinType_t that the network models
 
 // Never destroyed: after a failure, fibers still refer to them.
 Fixtures* fixtures;
@@ -41,6 +42,8 @@ int cuco_open(const CucoGroup* group, CucoDevice* device) {
     device->sm_count = profile.sm_count;
     // No work escapes the virtual clock, so no time is too short to be true.
     device->peak_flops = device->peak_bytes = INFINITY;
+    device->lsa_ranks = profile.has_windows ? profile.lsa_ranks : 0;
+    device->gin_type = profile.has_windows && profile.has_gin ? kProxyGin : 0;
   });
 }
 

@@ -128,11 +128,11 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
 ncclTeam ncclTeamWorld(ncclComm_t comm) { return {comm->team->size, comm->rank, 1}; }
 
 ncclTeam ncclTeamLsa(ncclComm_t comm) {
-  return {profile.ranks_per_node, comm->rank % profile.ranks_per_node, 1};
+  return {profile.lsa_ranks, comm->rank % profile.lsa_ranks, 1};
 }
 
 ncclTeam ncclTeamRail(ncclComm_t comm) {
-  const int mates = profile.ranks_per_node;
+  const int mates = profile.lsa_ranks;
   return {comm->team->size / mates, comm->rank / mates, mates};
 }
 

@@ -95,6 +95,7 @@ void send(Context context, int peer, Flight prepared) {
 }
 
 void require_context(Context context) {
+  if (!profile.has_gin) blame(kCucoCrash, "uses GIN, which this fabric lacks");
   if (context.index >= 0 && context.index < kGinContexts) return;
   blame(kCucoCrash, "uses GIN context ", context.index, ", and there are ", kGinContexts);
 }
@@ -161,8 +162,8 @@ ncclDevComm Endpoint::dev_comm() {
   ncclDevComm comm{};
   comm.rank = rank;
   comm.nRanks = profile.world;
-  comm.lsaRank = rank % profile.ranks_per_node;
-  comm.lsaSize = profile.ranks_per_node;
+  comm.lsaRank = rank % profile.lsa_ranks;
+  comm.lsaSize = profile.lsa_ranks;
   comm.ginSignalCount = signals->words_per_context;
   comm.ginCounterCount = counters->words_per_context;
   comm.ginContextCount = kGinContexts;

@@ -24,6 +24,9 @@ void Profile::read(const CucoGroup& group) {
   nodes = group.nodes;
   ranks_per_node = group.ranks_per_node;
   world = nodes * ranks_per_node;
+  lsa_ranks = number("lsa_ranks");
+  has_windows = number("windows");
+  has_gin = number("gin");
   workspace_bytes = group.workspace_bytes;
 
   sm_count = number("sm_count");

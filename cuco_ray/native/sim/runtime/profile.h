@@ -12,6 +12,8 @@ namespace cuco::sim {
 struct Profile {
   std::string name;
   int nodes, ranks_per_node, world;
+  int lsa_ranks;  // so many ranks share an NVLink: a node's, unless the preflight found otherwise
+  bool has_windows, has_gin;
   size_t workspace_bytes;
 
   int sm_count, threads_per_sm, blocks_per_sm;
@@ -32,7 +34,7 @@ struct Profile {
   double step_flops;  // what the workload declares at `sim_dims`; 0 if nothing
 
   void read(const CucoGroup& group);
-  bool same_node(int a, int b) const { return a / ranks_per_node == b / ranks_per_node; }
+  bool same_node(int a, int b) const { return a / lsa_ranks == b / lsa_ranks; }
 };
 
 inline Profile profile;

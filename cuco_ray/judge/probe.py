@@ -1,0 +1,82 @@
+"""Finds out what works before anything depends on it: by real transfers, under a deadline."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cuco_ray.build import Compiler
+from cuco_ray.errors import UserError
+from cuco_ray.judge.accord import Deserted, Lost
+from cuco_ray.judge.driver import target_for
+from cuco_ray.judge.fabric import SEE_WHY, Fabric, Offer
+from cuco_ray.judge.inventory import Problem
+from cuco_ray.judge.rig import Rig
+from cuco_ray.records import Build, Rejection
+from cuco_ray.topology import Topology
+from cuco_ray.workload import Buffer, Role, Workload
+
+PROBE = Path(__file__).with_name("probe.cu")
+_FILL, _SEND, _CHECK = range(3)
+_BYTES = 32 << 20
+_SIMULATED_BYTES = 64 << 10  # which stand for more
+_SENDS = 3  # the first may connect
+_FIXES = {
+    "GIN": "Try another back end with topology.env.NCCL_GIN_TYPE (2 is the proxy).",
+    "LSA": "Check NVLink with `nvidia-smi nvlink -s`, and that PCIe ACS is off.",
+}
+
+
+def build_probe(topology: Topology) -> Build:
+    try:
+        return Compiler(target_for(topology)).compile(PROBE.read_text())
+    except Rejection as rejection:
+        raise UserError(f"NCCL's device API does not compile:\n{rejection.message}") from None
+
+
+def idle_workload(topology: Topology) -> Workload:
+    """For a runner that only probes."""
+    layout = {"nodes": topology.nodes, "ranks_per_node": topology.ranks_per_node}
+    dims = {"world": topology.world, **layout, "n": _BYTES // _SIMULATED_BYTES}
+    buffer = Buffer("y", Role.OUTPUT, "int32", ("n",), symmetric=False)
+    return Workload("preflight", dims, (), dims | {"n": 1}, (buffer,), host="")
+
+
+def send(rig: Rig, probe: Build, by_gin: bool, workspace_bytes: int, byte_scale: float) -> float:
+    """In the runner. Returns gigabits a second, or raises GroupLost."""
+    size = min(_BYTES / byte_scale, workspace_bytes / 2, _BYTES if rig.noisy else _SIMULATED_BYTES)
+    size = max(int(size) // 16 * 16, 16)
+    program = rig.load(probe.library)
+    _, *sends, _ = (
+        rig.time_bare(program, {"gin": int(by_gin), "bytes": size, "phase": phase})
+        for phase in (_FILL, *[_SEND] * _SENDS, _CHECK)
+    )
+    rig.group.unload(program)
+    return 8 * size * byte_scale / min(sends) / 1e6
+
+
+def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) -> Fabric:
+    """`rate_of` sends by GIN or by LSA, and raises what the runner raises."""
+    topology, problems = fabric.topology, list(offer.shortfalls(fabric.topology))
+
+    def attempt(path: str) -> float | None:
+        try:
+            return rate_of(path == "GIN")
+        except Deserted:
+            raise
+        except (Lost, UserError) as error:
+            cause = (error.message if isinstance(error, Lost) else str(error)).rstrip(".")
+            what = f"NCCL offers {path}, but a transfer fails: {cause}"
+            problems.append(Problem(what, f"{_FIXES[path]} {SEE_WHY}", False, _node_of(error)))
+            return None
+
+    gin_gbps = attempt("GIN") if topology.gin and offer.gin else None
+    lsa_gbps = attempt("LSA") if offer.lsa_ranks > 1 else None
+    lsa_ranks = offer.lsa_ranks if lsa_gbps else min(offer.lsa_ranks, 1)
+    if gin_gbps is None and lsa_ranks < topology.world and not any(p.fatal for p in problems):
+        what = f"without GIN a kernel reaches {max(lsa_ranks, 1)} of the {topology.world} ranks"
+        fix = "Mend GIN, or search within a node with topology.nodes=1."
+        problems.append(Problem(what, fix if topology.nodes > 1 else "Mend LSA or GIN."))
+    return Fabric(topology, fabric.nodes, tuple(problems), offer.gin, lsa_ranks, lsa_gbps, gin_gbps)
+
+
+def _node_of(error: Exception) -> int | None:
+    return getattr(error, "node", None)
