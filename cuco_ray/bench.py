@@ -60,9 +60,14 @@ class Bench:
     def tools(self) -> Tools:
         return Tools(self.target(), self.versions())
 
+    @property
+    def needs_preflight(self) -> bool:
+        """The simulator's fabric is whole, unless NCCL's switches say otherwise."""
+        return not self.topology.simulated or any(n.startswith("NCCL_") for n in self.topology.env)
+
     def preflight(self, warm: judge.Judge | None = None) -> judge.Fabric | None:
         """Probes the fabric, on that judge's runner or on one of its own."""
-        if self.topology.simulated:
+        if not self.needs_preflight:
             return None
         if warm is not None:
             return warm.preflight()

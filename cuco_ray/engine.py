@@ -112,6 +112,8 @@ def _search(
         bench = replace(bench, workload=outset.fast_path.added_to(bench.workload))
     workload, topology = bench.workload, bench.topology
     config, assignment, announcement = decide(given, bench)
+    if assignment and site.survey.fabric:
+        assignment = replace(assignment, fabric=site.survey.fabric.summary())
     spaces = strategy_spaces(workload, topology)
     search = SEARCHES[config.search.strategy](spaces, config.search, topology)
     first: list[Plan | Candidate] = [*search.seeds(first_id=1)]
@@ -146,5 +148,5 @@ def _search(
             journal.abandon("failed")
     assert journal.summary is not None
     if journal.summary.best:
-        Record.of(workload, target).write(folder)
+        Record.of(workload, target, site.survey.tools.versions).write(folder)
     return with_extra_shapes(journal.summary, bench, site)

@@ -46,7 +46,7 @@ class Site:
             tools = bench.tools()
             bench.compiler(tools.target)  # it refuses a missing compiler or an old NCCL
             self.survey = Survey(tools, bench.preflight())
-        elif not bench.topology.simulated:
+        elif bench.needs_preflight:
             demand = Demand.on_cluster(bench.topology, self.for_one_group(), lag=1)
             with start_evaluators(bench, demand) as workers:
                 assert workers.placer is not None

@@ -22,11 +22,12 @@ class Record:
     tools: str
 
     @classmethod
-    def of(cls, workload: Workload, target: Target) -> Self:
+    def of(cls, workload: Workload, target: Target, tools: str = "") -> Self:
+        """`tools` are the versions on the nodes that judged, if those are not this one."""
         workload = replace(workload, strategies={}, overlapped=None)
         if target.simulated:
             return cls(workload, _ARCH_WITHOUT_A_GPU, "the simulator, with no NCCL")
-        return cls(workload, target.arch, find_cuda().versions)
+        return cls(workload, target.arch, tools or find_cuda().versions)
 
     def write(self, run: Path) -> None:
         replace_file(run, run / RECORD, json.dumps(asdict(self), indent=2).encode())

@@ -29,6 +29,7 @@ class Assignment:
     topology: Topology
     search: SearchSettings
     lanes: int  # calls at once
+    fabric: str = ""  # what the preflight found
 
 
 class Agent:
@@ -44,7 +45,9 @@ class Agent:
     ) -> None:
         self._assignment, self._settings = assignment, assignment.access.settings
         self._catalogue, self._tape = catalogue, log.tape
-        prompts = Prompts(assignment.workload, assignment.topology, assignment.pages, measured)
+        prompts = Prompts(
+            assignment.workload, assignment.topology, assignment.pages, measured, assignment.fabric
+        )
         self._caller = caller = Caller(send, assignment.lanes, self._settings, log)
         self._counsel = Counsel(caller, prompts, memory, search, assignment.search, log.note)
         self.author = Author(caller, prompts, memory, assignment.topology, self._settings.repairs)

@@ -37,6 +37,7 @@ CANDIDATES = pa.schema(
         ),
         ("knobs", pa.string()),
         ("idea", pa.string()),
+        ("evaluator", pa.string()),
         ("source", pa.string()),
     ]
 )
@@ -76,6 +77,7 @@ VERDICTS = pa.schema(
         ("status", pa.string()),
         ("speedup", pa.float64()),
         ("label", pa.string()),
+        ("evaluator", pa.string()),
     ]
 )
 
@@ -129,6 +131,7 @@ def candidate_row(candidate: Candidate, verdict: Verdict, label: str) -> Row:
         "stage": verdict.stage.value,
         "message": verdict.message,
         "label": label,
+        "evaluator": verdict.evaluator,
         "idea": candidate.idea or None,
         "source": candidate.source,
     }
@@ -153,7 +156,7 @@ def measurement_rows(candidate: Candidate, verdict: Verdict, label: str) -> list
 
 def verdict_row(judged: Row, seconds: float) -> Row:
     """From a candidate's row as it is now."""
-    kept = {name: judged.get(name) for name in ("stage", "status", "speedup", "label")}
+    kept = {name: judged.get(name) for name in ("stage", "status", "speedup", "label", "evaluator")}
     return {"candidate": judged["id"], "seconds": seconds, **kept}
 
 

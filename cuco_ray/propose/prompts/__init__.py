@@ -21,12 +21,18 @@ from cuco_ray.workload import Workload
 
 class Prompts:
     def __init__(
-        self, workload: Workload, topology: Topology, pages: Sequence[Page], measured: Calibration
+        self,
+        workload: Workload,
+        topology: Topology,
+        pages: Sequence[Page],
+        measured: Calibration,
+        fabric: str = "",
     ) -> None:
         self._pages = [page for page in pages if page.when]
         self._facts = {"workload": workload, "topology": topology, "measured": measured}
         self._prefix = self.render(
             "prefix",
+            fabric=fabric,
             pages=[page for page in pages if not page.when],
             headers=header_notes(),
             own_files=own_files(workload),
