@@ -9,7 +9,10 @@ from cuco_ray.space.directive import DIMENSIONS, Directive
 
 
 class Layout(Protocol):
-    """All that legality needs to know about a topology."""
+    """All that legality needs to know about a topology.
+
+    One that a preflight has narrowed also has `gin` and `lsa_team`, as in Topology.
+    """
 
     @property
     def nodes(self) -> int: ...
@@ -30,15 +33,36 @@ def _rule(reason: str, broken: Callable[..., bool]) -> Rule:
     names = tuple(signature(broken).parameters)
 
     def forbids(directive: Directive, layout: Layout) -> bool:
-        return broken(*[getattr(directive if n in DIMENSIONS else layout, n) for n in names])
+        return broken(
+            *[getattr(directive, n) if n in DIMENSIONS else _fact(layout, n) for n in names]
+        )
 
     return Rule(reason, forbids, frozenset(names).intersection(DIMENSIONS))
+
+
+def _fact(layout: Layout, name: str) -> object:
+    """A layout that says nothing of its fabric has a healthy one."""
+    if hasattr(layout, name):
+        return getattr(layout, name)
+    return {"gin": True, "lsa_team": layout.ranks_per_node}[name]
 
 
 RULES = (
     _rule(
         "backend=lsa needs one node: loads and stores cannot leave it",
-        lambda backend, nodes: backend == "lsa" and nodes > 1,
+        lambda backend, nodes, ranks_per_node, lsa_team: (
+            backend == "lsa" and lsa_team < nodes * ranks_per_node
+        ),
+    ),
+    _rule(
+        "backend=gin or hybrid needs a fabric with GIN: without it only stores reach a peer",
+        lambda backend, gin: backend != "lsa" and not gin,
+    ),
+    _rule(
+        "backend=hybrid or scope=local needs LSA within a node: both store to node-mates",
+        lambda backend, scope, ranks_per_node, lsa_team: (
+            (backend == "hybrid" or scope == "local") and lsa_team < ranks_per_node
+        ),
     ),
     _rule(
         "backend=lsa needs scope=local: a world handshake goes through GIN",
