@@ -115,7 +115,8 @@ def check(case: Case, result: Result, targets: Targets) -> None:
 
 def row(case: Case, result: Result) -> list[str]:
     verdict, speedup = result.verdict, result.verdict.speedup
-    assert verdict.ms is not None and speedup is not None
+    assert verdict.ms is not None
+    assert speedup is not None
     bound = "link" if result.floor_ms == result.calibration.link_ms else "compute"
     return [
         case.name,

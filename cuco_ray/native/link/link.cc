@@ -107,8 +107,13 @@ void Link::progress(int rank) try {
 
   const double time = now();
   std::vector<std::pair<const void*, int>> open_lanes;  // with a transfer that has yet to land
+  // Each query takes the driver's lock, so none is made behind a copy that is still under way.
+  int busy_receiver = -1;
   for (Flight& flight : port.flights) {
-    if (flight.event) retire_if_done(port, flight);
+    if (flight.event && flight.transfer.to != busy_receiver) {
+      retire_if_done(port, flight);
+      if (flight.event) busy_receiver = flight.transfer.to;
+    }
     if (flight.phase == Phase::landing || flight.phase == Phase::done) continue;
     if (flight.phase == Phase::waiting && flight.staged && time >= flight.read_at) {
       stage(port, flight);
