@@ -23,7 +23,7 @@ from cuco_ray.propose.access import forget_keys
 _USER_HOME = "CUCO_RAY_USER_HOME"
 _OBJECT_STORE_BYTES = 256 << 20  # only sources and builds pass through it
 
-_QUIET = {
+QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",  # for the one report that says the others are off
     # Despite its name, this decides on every system whether Ray takes loopback as its address or
@@ -80,7 +80,7 @@ def restore_home() -> None:
 
 
 def _start(gpus: int) -> None:
-    environment = _QUIET | {
+    environment = QUIET | {
         "HOME": _ray_home().name,
         _USER_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),  # workers must still find `pip install --user`
