@@ -96,6 +96,7 @@ class Build:
     notes: tuple[str, ...] = ()  # caveats for the verdict
     baseline: bool = False  # it may wait on the host, so it is never replayed from a graph
     lossy: bool = False  # its directive says fp8, so outputs that allow loss get the wider bound
+    nccl: str = ""  # the version that it was built against: the device API is inlined
 
 
 @dataclass(frozen=True)

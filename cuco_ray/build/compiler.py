@@ -42,7 +42,8 @@ class Compiler:
             raise error.rejection() from None
         code = _COMMENT.sub("", "\n".join([source, *(text for _, text in self._own.files)]))
         notes = ("memory ordering unchecked",) if _BY_HAND.search(code) else ()
-        return Build(key, library.read_bytes(), notes, lossy=is_lossy(source))
+        nccl = self._toolchain.nccl
+        return Build(key, library.read_bytes(), notes, lossy=is_lossy(source), nccl=nccl)
 
     def runtime(self) -> Path:
         """The library that hosts the ranks for this target."""

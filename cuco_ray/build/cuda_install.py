@@ -24,6 +24,10 @@ class CudaInstall:
     cublas: Path
     nccl: Path
 
+    @property
+    def nccl_version(self) -> str:
+        return self.versions.rpartition("NCCL ")[2]
+
 
 def find_cuda() -> CudaInstall:
     """CUDA_HOME and NCCL_HOME win; then come the wheels, then the system."""

@@ -59,6 +59,8 @@ _HOT = ("access", "block", "clock", "fiber", "formats", "matrix", "polls", "blas
 
 
 class Gxx:
+    nccl = ""  # the simulator models it
+
     def __init__(self) -> None:
         self._gxx = find_gxx()
         self._version = run_tool([self._gxx, "--version"]).partition("\n")[0]

@@ -24,6 +24,7 @@ _GUARDED = (
 class Nvcc:
     def __init__(self, target: Target) -> None:
         self._cuda = find_cuda()
+        self.nccl = self._cuda.nccl_version
         self._flags = [
             "-std=c++17",
             "-O3",

@@ -37,6 +37,8 @@ class Target:
 class Toolchain(Protocol):
     """Each method writes its scratch files beside its output, in a folder of its own."""
 
+    nccl: str  # the version whose headers it builds against
+
     @property
     def fingerprint(self) -> str:
         """Changes whenever the same source could build differently: tools, flags, headers."""

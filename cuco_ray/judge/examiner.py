@@ -70,7 +70,7 @@ class Examiner:
         """Loads the baseline for good, learns the error bounds from it, and times it."""
         if lacking := list(self._rig.group.offer.shortfalls(self._topology)):
             raise UserError("\n".join(map(str, lacking)))
-        self._baseline = self._rig.load(build.library)
+        self._baseline = self._load(build)
         self._inspector = Inspector(
             self._workload, self._platform.xp, self._oracle, self._rig, self._baseline
         )
@@ -203,11 +203,20 @@ class Examiner:
             rounds=tuple(map(tuple, candidate)),
         )
 
+    def _load(self, build: Build) -> int:
+        if build.nccl and build.nccl != self._platform.nccl:
+            raise UserError(
+                f"a build is for NCCL {build.nccl}, but the ranks have "
+                f"{self._platform.nccl or 'the simulator'}. "
+                "Install the same NCCL on the nodes that compile and on those with GPUs."
+            )
+        return self._rig.load(build.library)
+
     @contextmanager
     def _loaded(self, build: Build, seed: int) -> Iterator[int]:
         self._rig.reseed(seed)
         self._inspector.forget(build.lossy)
-        program = self._rig.load(build.library)
+        program = self._load(build)
         yield program
         self._rig.group.unload(program)  # not after an exception: the ranks may be stuck
 

@@ -78,6 +78,7 @@ def platform(workload: Workload, topology: Topology, seat: Seat | None = None) -
         address=lambda array: array.data.ptr,
         needs_rehearsal=_needs_rehearsal,
         hosted=panel.ranks,
+        nccl=cuda.nccl_version,
     )
     return replace(found, bind=_bind) if topology.kind == "shared" else found
 

@@ -28,3 +28,4 @@ class Platform:
     byte_scale: float = 1.0  # how many bytes at `dims` one byte at `timed_dims` stands for
     noisy: bool = True  # whether equal rounds can differ in time, so that many must be timed
     hosted: range | None = None  # the ranks that run in this process; None for all
+    nccl: str = ""  # its version, if it is real

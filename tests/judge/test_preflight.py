@@ -1,7 +1,6 @@
 """The preflight on healthy and on broken fabrics, and what it leaves of the design space."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -86,7 +85,7 @@ def test_a_gin_that_hangs_is_found_by_its_transfer(tmp_path, monkeypatch):
 @needs_nvcc
 def test_another_nccl_on_one_node_is_named_and_misses_the_cache(tmp_path, monkeypatch):
     cuda = find_cuda()
-    ours = cuda.versions.rpartition(" ")[2]
+    ours = cuda.nccl_version
     (tmp_path / "include").mkdir()
     (tmp_path / "include/nccl.h").write_text(
         "#define NCCL_MAJOR 2\n#define NCCL_MINOR 99\n#define NCCL_PATCH 1\n"
@@ -107,6 +106,14 @@ def test_another_nccl_on_one_node_is_named_and_misses_the_cache(tmp_path, monkey
     before = Compiler(Target("90a"))._key("")
     monkeypatch.setenv("NCCL_HOME", str(tmp_path))
     assert Compiler(Target("90a"))._key("") != before
+
+
+def test_a_build_for_another_nccl_is_not_run():
+    workload = load_workload(SHIFT, ONE_NODE, {})
+    host = Compiler(Target.simulator(), workload.own_code).compile(workload.host)
+    refusal = pytest.raises(UserError, match=r"is for NCCL 2\.99\.1, but the ranks have")
+    with Judge(workload, ONE_NODE, SETTINGS, 0) as judge, refusal:
+        judge.calibrate(replace(host, nccl="2.99.1"), None)
 
 
 def node(name, gpu=H100, nccl="2.32.7"):
@@ -153,4 +160,5 @@ def test_a_node_without_a_gpu_says_so():
 
 @needs_nvcc
 def test_the_probe_is_real_cuda_with_every_gin_back_end():
-    assert Compiler(Target("90a")).compile(Path(probe.PROBE).read_text()).library
+    build = Compiler(Target("90a")).compile(probe.PROBE.read_text())
+    assert build.nccl == find_cuda().nccl_version
