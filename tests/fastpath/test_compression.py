@@ -3,20 +3,27 @@
 import json
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 
 from cuco_ray.api import write_report
-from cuco_ray.export.bundle import export
+from cuco_ray.cli.check import show_verdict
+from cuco_ray.cli.last_screen import show_summary
+from cuco_ray.cli.progress import Progress
+from cuco_ray.cli.screen import Screen
+from cuco_ray.export.bundle import bundle
+from cuco_ray.export.record import Record
 from cuco_ray.fastpath.seed import as_lowered
 from cuco_ray.judge import LocalJudge
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.propose import strategy_spaces
+from cuco_ray.results import Timed
+from cuco_ray.search import Islands, SearchSettings
 from cuco_ray.source import read_directive, with_directive
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
-from tests.cli.command import cuco_ray
+from tests.export.building import summary_on
 from tests.fastpath.lowered import LOSSY_SUM, lowered
+from tests.results.runs import candidate, summary_of, took, write_run
 
 PAIR = Topology("sim", 2, 1)
 LOSSY = load_workload(LOSSY_SUM, PAIR)
@@ -55,22 +62,27 @@ def test_the_wider_bound_takes_both_the_key_and_the_directive():
     assert [verdict.status for verdict in found] == ["verified", *3 * ["wrong_result"]]
 
 
-def test_a_lossy_winner_is_marked_wherever_its_speedup_is(tmp_path):
-    keys = "topology.kind=sim", "search.generations=1", "search.population=2", "search.finalists=1"
-    done = cuco_ray("run", LOSSY_SUM, "--out", "run", *keys, "topology.link_gbps=25", cwd=tmp_path)
-    assert done.returncode == 0, done.stdout + done.stderr
-    run = tmp_path / "run"
-    tried = pd.read_parquet(run / "candidates.parquet")
-    assert list(tried.compression[1:]) == ["none", "lossless", "fp8"]
-    assert set(tried.status) == {"verified"}
+def test_a_search_between_nodes_tries_compression_first():
+    search = Islands(strategy_spaces(as_lowered(LOSSY), PAIR), SearchSettings(), PAIR)
+    plans = [*search.seeds(first_id=1), search.ask(2, 1), search.ask(3, 1)]
+    assert [plan.directive.compression for plan in plans] == ["none", "lossless", "fp8"]
 
-    best = json.loads((run / "summary.json").read_text())["best"]
-    assert (best["directive"]["compression"], best["lossy"]) == ("fp8", True)
-    figure = f"{best['speedup']:.2f}x"
-    shown = [line for line in done.stdout.splitlines() if figure in line]
-    assert len(shown) >= 3
-    assert all("LOSSY" in line for line in shown)
-    assert f"{figure} LOSSY over host.cu" in write_report(run).read_text()
-    assert any("LOSSY" in warning for warning in export(run, tmp_path / "out"))
-    assert "a LOSSY speedup" in (tmp_path / "out/README.md").read_text()
-    assert '"sum", 0.125)' in (tmp_path / "out/examples/main.cc").read_text()
+
+def test_a_lossy_winner_is_marked_wherever_its_speedup_is(tmp_path, capsys):
+    winner, verdict = replace(candidate(1), directive=read_directive(FP8)), took(1.25, True)
+    run = write_run(tmp_path, [(winner, verdict)], winner.id)
+    assert json.loads((run / "summary.json").read_text())["best"]["lossy"] is True
+    page = write_report(run).read_text()
+    assert "2.00x LOSSY over host.cu" in page
+    assert "confirmed LOSSY" in page
+
+    Progress(Screen(), None).judged(winner, verdict)
+    show_summary(Screen(), summary_of(run, best=Timed.of(winner, verdict)))
+    show_verdict(Screen(), "it.cu", verdict, PAIR, lossy=True)
+    shown = [line for line in capsys.readouterr().out.splitlines() if "2.00x" in line]
+    assert ["LOSSY" in line for line in shown] == [True] * 4
+
+    files, warnings = bundle(Record(LOSSY, "80", ""), FP8, summary_on(PAIR, lossy=True))
+    assert any("LOSSY" in warning for warning in warnings)
+    assert "a LOSSY speedup" in files["README.md"]
+    assert '"sum", 0.125)' in files["examples/main.cc"]
