@@ -51,7 +51,8 @@ def bundle(
     name = spelling.identifier(workload.name)
     users = {f"src/{path}": text for path, text in own.files}
     users["src/step.cu"] = own.before + source + own.after
-    headers = _library_headers(["#include <cuco/rank.h>", *users.values()])
+    headers = _library_headers(users.values())
+    runtime = {f"runtime/{p.name}": p.read_text("utf-8") for p in (_HERE / "runtime").iterdir()}
     shapes = sample_shapes(workload)
     data = {f"examples/samples/{path}": raw for path, raw in samples(workload, shapes)}
     checked = any(path.endswith(".out") for path in data)
@@ -92,9 +93,9 @@ def bundle(
         "README.md": "README.md",
     }
     render = _environment().get_template
-    files: dict[str, str | bytes] = {**users, **headers, **data}
+    files: dict[str, str | bytes] = {**users, **headers, **data, **runtime}
     files |= {f"lib/{lib.name}": lib.data for lib in own.libraries if not lib.installed}
-    files |= {f"runtime/{path.name}": path.read_bytes() for path in (_HERE / "runtime").iterdir()}
+    files |= _library_headers(runtime.values())
     files |= {path: render(f"{file}.jinja").render(facts) for path, file in generated.items()}
     return files, warnings
 

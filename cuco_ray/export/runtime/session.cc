@@ -1,11 +1,9 @@
 #include "session.h"
 
+#include <cuco/detail/provisions.h>
+
 #include <algorithm>
 #include <atomic>
-
-#ifdef CUCO_CUBLAS
-#include <cublas_v2.h>
-#endif
 
 extern "C" {
 void cuco_step(cuco::Rank&);
@@ -18,7 +16,6 @@ namespace cuco::exported {
 namespace {
 
 constexpr size_t kSpareBytes = 4096;  // so that no allocation is empty
-constexpr size_t kCublasWorkspaceBytes = 32 << 20;
 
 // A step may keep state in globals, which belong to one rank.
 std::atomic<bool> taken{false};
@@ -142,7 +139,7 @@ void Session::open(ncclComm_t given, const Needs& needs, int sms, double deadlin
   *watch.fault = {};
 #ifdef CUCO_CUBLAS
   if (cublasCreate(&cublas_)) throw Error(kCudaError, "cuBLAS does not start");
-  cublas_workspace_ = take(kCublasWorkspaceBytes, false);
+  cublas_workspace_ = take(detail::kCublasWorkspaceBytes, false);
 #endif
 
   create_dev_comm(needs);
@@ -154,8 +151,6 @@ void Session::open(ncclComm_t given, const Needs& needs, int sms, double deadlin
   dims_ = {{"world", world}, {"nodes", world / ranks_per_node}, {"ranks_per_node", ranks_per_node}};
 }
 
-// Asking for any of GIN's resources fails where there is no GIN, so a step without it asks for
-// none.
 void Session::create_dev_comm(const Needs& needs) {
   ncclCommProperties_t offered = NCCL_COMM_PROPERTIES_INITIALIZER;
   CUCO_TRY(ncclCommQueryProperties, comm, &offered);
@@ -168,16 +163,7 @@ void Session::create_dev_comm(const Needs& needs) {
   if (needs.one_node && offered.nLsaTeams > 1) {
     throw Error(kUnsupported, "this step uses only LSA, so all its ranks must be on one node");
   }
-  ncclDevCommRequirements asked = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
-  asked.lsaBarrierCount = barrier_count(sm_count);
-  if (needs.gin) {
-    asked.barrierCount = asked.lsaBarrierCount;
-    asked.railGinBarrierCount = asked.worldGinBarrierCount = asked.lsaBarrierCount;
-    asked.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
-    asked.ginContextCount = kGinContexts;
-    asked.ginSignalCount = signal_count(world);
-    asked.ginCounterCount = counter_count();
-  }
+  const ncclDevCommRequirements asked = detail::dev_comm_requirements(world, sm_count, needs.gin);
   CUCO_TRY(ncclDevCommCreate, comm, &asked, &dev_comm);
   has_dev_comm_ = true;
 }
@@ -242,14 +228,8 @@ ncclWindow_t Session::window(const char* name) const {
 
 cublasHandle_t Session::cublas() {
 #ifdef CUCO_CUBLAS
-  if (!cublas_ready_) {
-    cublasSetStream(cublas_, stream);
-    cublasSetWorkspace(cublas_, cublas_workspace_.data, cublas_workspace_.bytes);
-    cublasSetSmCountTarget(cublas_, sm_count);
-    cublasSetMathMode(cublas_, CUBLAS_DEFAULT_MATH);
-    cublasSetPointerMode(cublas_, CUBLAS_POINTER_MODE_HOST);
-    cublas_ready_ = true;
-  }
+  if (!cublas_ready_) detail::reset_cublas(cublas_, stream, cublas_workspace_, sm_count);
+  cublas_ready_ = true;
 #endif
   return cublas_;
 }
@@ -257,13 +237,8 @@ cublasHandle_t Session::cublas() {
 CUtensorMap Session::tensor_map(CUtensorMapDataType type, const void* base, uint64_t rows,
                                 uint64_t cols, uint64_t row_bytes, uint32_t box_rows,
                                 uint32_t box_cols, CUtensorMapSwizzle swizzle) const {
-  const cuuint64_t size[] = {cols, rows}, pitch[] = {row_bytes};
-  const cuuint32_t box[] = {box_cols, box_rows}, every[] = {1, 1};
-  CUtensorMap map;
-  CUCO_DRIVER(cuTensorMapEncodeTiled, &map, type, 2, const_cast<void*>(base), size, pitch, box,
-              every, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return map;
+  const auto encode = [](auto... given) { CUCO_DRIVER(cuTensorMapEncodeTiled, given...); };
+  return detail::matrix_map(encode, type, base, rows, cols, row_bytes, box_rows, box_cols, swizzle);
 }
 
 }  // namespace cuco::exported

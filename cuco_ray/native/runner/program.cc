@@ -1,6 +1,6 @@
 #include "runner/program.h"
 
-#include <cublas_v2.h>
+#include "cuco/detail/provisions.h"
 
 namespace cuco::runner {
 namespace {
@@ -146,28 +146,18 @@ cudaEvent_t Program::event(int index) {
 }
 
 cublasHandle_t Program::cublas() {
-  cublasHandle_t handle = station_.cublas;
-  if (!cublas_ready_) {  // whatever an earlier step or candidate did to it
-    cublasSetStream(handle, station_.stream);
-    cublasSetWorkspace(handle, station_.cublas_workspace.data, station_.cublas_workspace.bytes);
-    cublasSetSmCountTarget(handle, station_.sm_count);
-    cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
-    cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST);
+  if (!cublas_ready_) {
+    detail::reset_cublas(station_.cublas, station_.stream, station_.cublas_workspace, sm_count);
     cublas_ready_ = true;
   }
-  return handle;
+  return station_.cublas;
 }
 
 CUtensorMap Program::tensor_map(CUtensorMapDataType type, const void* base, uint64_t rows,
                                 uint64_t cols, uint64_t row_bytes, uint32_t box_rows,
                                 uint32_t box_cols, CUtensorMapSwizzle swizzle) const {
-  const cuuint64_t size[] = {cols, rows}, pitch[] = {row_bytes};
-  const cuuint32_t box[] = {box_cols, box_rows}, every[] = {1, 1};
-  CUtensorMap map;
-  CUCO_DRIVER(cuTensorMapEncodeTiled, &map, type, 2, const_cast<void*>(base), size, pitch, box,
-              every, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return map;
+  const auto encode = [](auto... given) { CUCO_DRIVER(cuTensorMapEncodeTiled, given...); };
+  return detail::matrix_map(encode, type, base, rows, cols, row_bytes, box_rows, box_cols, swizzle);
 }
 
 }  // namespace cuco::runner

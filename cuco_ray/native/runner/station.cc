@@ -1,15 +1,12 @@
 #include "runner/station.h"
 
-#include <cublas_v2.h>
-
 #include <algorithm>
 
+#include "cuco/detail/provisions.h"
 #include "runner/kernels.h"
 
 namespace cuco::runner {
 namespace {
-
-constexpr size_t kCublasWorkspaceBytes = 32 << 20;  // what cuBLAS asks for on Hopper
 
 cudaStream_t make_stream(CUgreenCtx context, int priority) {
   cudaStream_t stream;
@@ -78,7 +75,7 @@ Station::Station(const CucoGroup& group, const Site& site, int rank)
   if (cublasCreate(&cublas) != CUBLAS_STATUS_SUCCESS) {
     throw Failure(kCucoEnvironment, "cuBLAS does not start");
   }
-  cublas_workspace = allocate(kCublasWorkspaceBytes, false);
+  cublas_workspace = allocate(detail::kCublasWorkspaceBytes, false);
   token = allocate(sizeof(int), false);
   meet_other_nodes();  // NCCL connects at a collective's first use
 }
@@ -110,16 +107,8 @@ Scratch Station::take_scratch() {
 ncclDevComm Station::create_dev_comm() const {
   ncclDevComm dev_comm{};
   if (!fabric.deviceApiSupport) return dev_comm;  // host collectives are all that runs here
-  ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
-  needs.lsaBarrierCount = barrier_count(sm_count);
-  if (site.wants_gin && fabric.ginType != NCCL_GIN_TYPE_NONE) {
-    needs.barrierCount = barrier_count(sm_count);
-    needs.railGinBarrierCount = needs.worldGinBarrierCount = barrier_count(sm_count);
-    needs.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
-    needs.ginContextCount = kGinContexts;
-    needs.ginSignalCount = signal_count(world);
-    needs.ginCounterCount = counter_count();
-  }
+  const bool gin = site.wants_gin && fabric.ginType != NCCL_GIN_TYPE_NONE;
+  const ncclDevCommRequirements needs = detail::dev_comm_requirements(world, sm_count, gin);
   CUCO_NCCL(nccl, ncclDevCommCreate, comm, &needs, &dev_comm);
   return dev_comm;
 }

@@ -1,0 +1,54 @@
+// What stands behind a cuco::Rank on a GPU. The runner and an exported step share it, so that a
+// step is given in production what it was verified with.
+#pragma once
+
+#if __has_include(<cublas_v2.h>)
+#include <cublas_v2.h>
+#endif
+
+#include "cuco/rank.h"
+
+namespace cuco::detail {
+
+// Asking for any of GIN's resources fails where there is no GIN.
+inline ncclDevCommRequirements dev_comm_requirements(int world, int sm_count, bool gin) {
+  ncclDevCommRequirements asked = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  asked.lsaBarrierCount = barrier_count(sm_count);
+  if (!gin) return asked;
+  asked.barrierCount = asked.lsaBarrierCount;
+  asked.railGinBarrierCount = asked.worldGinBarrierCount = asked.lsaBarrierCount;
+  asked.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+  asked.ginContextCount = kGinContexts;
+  asked.ginSignalCount = signal_count(world);
+  asked.ginCounterCount = counter_count();
+  return asked;
+}
+
+// Rank::tensor_map, given a way to call cuTensorMapEncodeTiled: nobody links against the driver.
+template <typename Encode>
+CUtensorMap matrix_map(Encode encode, CUtensorMapDataType type, const void* base, uint64_t rows,
+                       uint64_t cols, uint64_t row_bytes, uint32_t box_rows, uint32_t box_cols,
+                       CUtensorMapSwizzle swizzle) {
+  const cuuint64_t size[] = {cols, rows}, pitch[] = {row_bytes};
+  const cuuint32_t box[] = {box_cols, box_rows}, every[] = {1, 1};
+  CUtensorMap map;
+  encode(&map, type, 2, const_cast<void*>(base), size, pitch, box, every,
+         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
+}
+
+#if __has_include(<cublas_v2.h>)
+constexpr size_t kCublasWorkspaceBytes = 32 << 20;  // what cuBLAS asks for on Hopper
+
+// Undoes whatever an earlier step did to the handle.
+inline void reset_cublas(cublasHandle_t handle, cudaStream_t stream, Memory workspace, int sms) {
+  cublasSetStream(handle, stream);
+  cublasSetWorkspace(handle, workspace.data, workspace.bytes);
+  cublasSetSmCountTarget(handle, sms);
+  cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+  cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST);
+}
+#endif
+
+}  // namespace cuco::detail
