@@ -47,7 +47,7 @@ class LocalJudge:
     def judge(self, source: str, confirm: bool = False, seed: int | None = None) -> Verdict:
         seed = self._seed if seed is None else seed
         try:
-            lint(source, self._topology)
+            lint(source, self._topology, allows_loss=self._workload.allows_loss)
             build = self._build(source)
         except Rejection as rejection:
             return rejection.verdict(self._topology.simulated)

@@ -14,7 +14,7 @@ from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import Round
 from cuco_ray.records import Status, Wait
 from cuco_ray.topology import Topology
-from cuco_ray.workload import Dims
+from cuco_ray.workload import Dims, Library
 from cuco_ray.workload.model import Limits
 
 _ENVIRONMENT = 1
@@ -185,10 +185,12 @@ class Group:
         self._call("cuco_add_buffer", name.encode(), c_size_t(size), c_bool(symmetric), addresses)
         return {rank: addresses[rank] or 0 for rank in self.ranks}
 
-    def load(self, library: bytes, dims: Dims) -> int:
+    def load(self, library: bytes, dims: Dims, beside: Sequence[Library] = ()) -> int:
         """Gives each rank a file of its own, so that each has its own globals."""
         program = c_int()
         with tempfile.TemporaryDirectory(prefix="program-") as folder:
+            for needed in beside:
+                Path(folder, needed.name).write_bytes(needed.data)
             paths = [Path(folder, f"rank{rank}.so") for rank in range(self._topology.world)]
             for rank in self.ranks:
                 node = rank // self._topology.ranks_per_node

@@ -47,6 +47,7 @@ class Rig:
         self.panel, self.noisy = panel or Panel(topology), platform.noisy
         self._buffers, self._platform, self._oracle = workload.buffers, platform, oracle
         self._settings, self._world = settings, topology.world
+        self._beside = [library for library in workload.own_code.libraries if library.shared]
         self._shapes = (platform.timed_dims, *workload.check_dims)
         sizes = {b.name: max(b.bytes_at(dims) for dims in self._shapes) for b in self._buffers}
         self._batch_rounds = self._rounds_that_fit(sizes, workload, topology)
@@ -70,11 +71,11 @@ class Rig:
         So a spare copy of the program first goes through the motions at every shape.
         """
         if self._platform.needs_rehearsal(library):
-            spare = self.group.load(library, self._platform.timed_dims)
+            spare = self.group.load(library, self._platform.timed_dims, self._beside)
             for dims in self._shapes:
                 self.group.rehearse(spare, dims)
             self.group.unload(spare)
-        return self.group.load(library, self._platform.timed_dims)
+        return self.group.load(library, self._platform.timed_dims, self._beside)
 
     def run(self, rounds: Sequence[tuple[int, Round]], hostile: bool) -> Iterator[list[Trace]]:
         """Runs (program, round) pairs on fresh inputs, in as few batches as memory allows."""
