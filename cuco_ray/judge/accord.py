@@ -5,7 +5,8 @@ All decide from the same list, so all give the same answer after the same number
 node waits for another that has crashed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +28,16 @@ class Lost(Exception):
         self.node: int | None = None  # where it began, if that can be told
 
 
-class Deserted(NodeError):
-    """A gather failed: a whole node is gone, its watchdog included. No new runner would help."""
+class Deserted(Exception):
+    """Carries a gather's error past every handler: a whole node is gone, and no retry can help."""
+
+
+@contextmanager
+def passing_on_gather_errors() -> Iterator[None]:
+    try:
+        yield
+    except Deserted as deserted:
+        raise deserted.args[0] from None
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ State = Busy | Gathering | Done | Lost | UserError
 def agree(
     poll: Callable[[], State], gather: Callable[[State], list[State]]
 ) -> list[Gathering] | list[Done]:
-    """Raises Lost or UserError, the same on every node."""
+    """Raises Lost or UserError, the same on every node, or Deserted."""
     mine: State = Busy()
     since_failure = 0
     while True:
@@ -63,7 +72,7 @@ def agree(
         try:
             states = gather(mine)
         except NodeError as error:
-            raise Deserted(str(error), error.node) from error
+            raise Deserted(error) from error
         is_settled = not any(isinstance(state, Busy) for state in states)
         if any(isinstance(state, Exception) for state in states):
             is_lost = any(isinstance(state, Lost) for state in states)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from cuco_ray.build.toolchain import naming
 from cuco_ray.errors import NodeError, UserError
-from cuco_ray.judge.accord import Deserted, Lost
+from cuco_ray.judge.accord import Lost, passing_on_gather_errors
 from cuco_ray.judge.fabric import SEE_WHY, Fabric
 from cuco_ray.judge.inventory import Problem
 from cuco_ray.judge.probe import build_probe, idle_workload, try_paths
@@ -64,6 +64,7 @@ class Judge:
             self._runner.close()
             self._runner = None
 
+    @passing_on_gather_errors()
     def preflight(self) -> Fabric:
         """Call it before calibrate(). From then on, this judge counts only on what worked."""
         topology, runner = self._topology, self._runner or self._start()
@@ -73,8 +74,6 @@ class Judge:
             )  # beside the runner's start; the runner reports errors
             try:
                 offer = self._call("offer", timeout_s=START_LIMIT_S)
-            except Deserted:
-                raise
             except (Lost, UserError) as error:
                 cause = UserError(error.message) if isinstance(error, Lost) else error
                 unstarted = Problem.of(cause, SEE_WHY, getattr(error, "node", None))
@@ -84,6 +83,7 @@ class Judge:
             self._narrow(fabric.narrowed(topology))
         return fabric
 
+    @passing_on_gather_errors()
     def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
         """Call it first. Raises UserError if the workload itself is at fault."""
         self._baseline = baseline
@@ -99,6 +99,7 @@ class Judge:
         except Lost:  # its kernels need what its collectives bring
             return calibration
 
+    @passing_on_gather_errors()
     def time(self, build: Build) -> float:
         """Milliseconds of a part of the step, whose outputs go unchecked. Raises Lost."""
         self._require_healthy()
@@ -113,6 +114,7 @@ class Judge:
         """The check stage alone. The verdict has no figures."""
         return self._examine(build, seed, False, None)
 
+    @passing_on_gather_errors()
     def _examine(self, *arguments: object) -> Verdict:
         self._require_healthy()
         try:
@@ -131,8 +133,6 @@ class Judge:
             return
         try:
             self._calibrate()
-        except Deserted:
-            raise
         except (Lost, UserError) as error:
             cause = error.message if isinstance(error, Lost) else str(error)
             where = "this node" if self._seat is None else "these nodes"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cuco_ray.build import Compiler
 from cuco_ray.errors import UserError
-from cuco_ray.judge.accord import Deserted, Lost
+from cuco_ray.judge.accord import Lost
 from cuco_ray.judge.driver import target_for
 from cuco_ray.judge.fabric import SEE_WHY, Fabric, Offer
 from cuco_ray.judge.inventory import Problem
@@ -60,8 +60,6 @@ def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) ->
     def attempt(path: str) -> float | None:
         try:
             return rate_of(path == "GIN")
-        except Deserted:
-            raise
         except (Lost, UserError) as error:
             cause = (error.message if isinstance(error, Lost) else str(error)).rstrip(".")
             what = f"NCCL offers {path}, but a transfer fails: {cause}"
