@@ -76,6 +76,7 @@ class Calls:
 
 def run_and_exit(main: Callable[[], None]) -> NoReturn:
     """The ranks are threads of this process, and an orderly exit would wait for them."""
+    gpu.set_environment(Topology("shared"))  # asking whether there is a GPU starts the driver
     np.seterr(all="ignore")
     status = 0
     try:

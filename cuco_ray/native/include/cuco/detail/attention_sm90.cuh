@@ -160,7 +160,7 @@ class TileAttention : public AttentionTiling<128, 128> {
     float scores[tile_k / 2] = {};
     uint32_t weights[tile_k / 4];
     const auto prepare_output = [&] {
-      strip.rescale();
+      if (strip.has_new_peak()) strip.rescale();
       detail::narrow(weights, scores);
       detail::pin(weights);
     };
@@ -180,8 +180,14 @@ class TileAttention : public AttentionTiling<128, 128> {
     strip.weigh<TileAttention>(scores, keys);
     prepare_output();
 
-    while ((keys = next_keys(p, mine, keys)).rows) {
-      const uint32_t k = s.k.front(p.watch, at.k), v = s.v.front(p.watch, at.v);
+    uint32_t k = 0;
+    const auto await_next_keys = [&] {
+      keys = next_keys(p, mine, keys);
+      if (keys.rows) k = s.k.front(p.watch, at.k);
+    };
+    await_next_keys();
+    while (keys.rows) {
+      const uint32_t v = s.v.front(p.watch, at.v);
       detail::start_scores(scores, q, k);
       detail::start_output(strip.out, weights, v);
       detail::wgmma_wait<1>();
@@ -189,6 +195,7 @@ class TileAttention : public AttentionTiling<128, 128> {
       s.k.pop(at.k);
       strip.weigh<TileAttention>(scores, keys);
       detail::pin(scores);
+      await_next_keys();  // without a branch here, ptxas moves the next wait ahead of the softmax
       finish_output();
       prepare_output();
     }

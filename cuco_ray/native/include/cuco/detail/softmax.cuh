@@ -65,6 +65,11 @@ class Strip {
     }
   }
 
+  // Without one, as is usual after the first tiles of keys, rescale() would change nothing.
+  __device__ bool has_new_peak() const {
+    return __any_sync(~0u, shrink_[0] != 1 || shrink_[1] != 1);
+  }
+
   __device__ __forceinline__ void rescale() {
 #pragma unroll
     for (int i = 0; i < kMaxHeadDim / 2; ++i) out[i] *= shrink_[i / 2 % 2];
