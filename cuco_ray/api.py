@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from cuco_ray.errors import UserError
 from cuco_ray.results import choose_folder
 from cuco_ray.results.reader import Run, load_run, load_runs
+from cuco_ray.results.remote import path_of, uri_of
 from cuco_ray.results.report import write_report
 
 __all__ = ["Run", "UserError", "load_run", "load_runs", "run", "write_report"]
@@ -25,7 +26,8 @@ def run(
     It runs in a process of its own: a notebook already has an event loop, and should not be left
     with Ray's signal handlers.
     """
-    folder = choose_folder(None if out is None else Path(out), Path(workload).name)
+    path = None if out is None else path_of(out)
+    folder = uri_of(out or "") or choose_folder(path, Path(workload).name)
     options = [f"--out={folder}", *([] if config is None else [f"--config={config}"])]
     command = [sys.executable, "-m", "cuco_ray", "run", *options, "--", str(workload), *overrides]
     with TemporaryFile("w+", errors="replace") as errors:

@@ -60,14 +60,15 @@ def decide(given: Config, bench: Bench) -> tuple[Config, Assignment | None, str]
     return config, assignment, f"{why}{llm.model} {task}{rest}, {cost}{where}"
 
 
-def resumed_config(folder: Path, overrides: Sequence[str]) -> Config:
+def resumed_config(folder: Path, overrides: Sequence[str], uri: str | None = None) -> Config:
     """Refuses a change under which the run would not have made the plans that it has made."""
     before, config = load_config(folder / CONFIG), load_config(folder / CONFIG, overrides)
     for key in KEYS:
         may_change = key.startswith(_MAY_CHANGE) and key not in _SHAPE_THE_PLANS
         if not may_change and attrgetter(key)(config) != attrgetter(key)(before):
             raise UserError(
-                f"{key} cannot change within a run; start a new one with search.start_from={folder}"
+                f"{key} cannot change within a run; start a new one with "
+                f"search.start_from={uri or folder}"
             )
     had, wanted = before.search.generations, config.search.generations
     if wanted < had:

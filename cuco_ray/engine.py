@@ -1,7 +1,7 @@
 """`cuco-ray run` as a function: `run("gemm_allgather", load_config(overrides=[...]))`."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -24,14 +24,15 @@ from cuco_ray.decisions import decide, resumed_config
 from cuco_ray.errors import UserError
 from cuco_ray.export.record import Record
 from cuco_ray.extra_shapes import with_extra_shapes
-from cuco_ray.files import expand_home
 from cuco_ray.journal import Journal, Observer
 from cuco_ray.outset import Hardware, Outset
 from cuco_ray.propose import host_baseline, overlapped_baselines, strategy_spaces, user_seeds
 from cuco_ray.propose.catalogue import Catalogue
 from cuco_ray.propose.memory import Memory
 from cuco_ray.records import Candidate, Plan
-from cuco_ray.results import Summary, choose_folder
+from cuco_ray.results import Summary
+from cuco_ray.results.mirror import earlier_run, new_run
+from cuco_ray.results.remote import uri_of
 from cuco_ray.search import SEARCHES
 from cuco_ray.seeding import with_seed
 from cuco_ray.tape import Tape
@@ -40,48 +41,47 @@ from cuco_ray.tape import Tape
 def run(
     workload: str | Path,
     config: Config,
-    out: Path | None = None,
+    out: str | Path | None = None,
     observer: Observer | None = None,
     bench_type: type[Bench] | None = None,
 ) -> Summary:
     """Searches, and writes a run folder. Bad input raises UserError before anything is written."""
     observer = observer or Observer()
-    with open_site(config.workers, observer.noted) as site:
+    with ExitStack() as held:
+        site = held.enter_context(open_site(config.workers, observer.noted))
         bench = _load(bench_type, workload, config, site)
         outset = Outset.gather(workload, bench.workload, config.search)
-        folder = choose_folder(out, bench.workload.name)
+        folder = held.enter_context(new_run(out, bench.workload.name, observer.noted))
         bench = _inspect(bench, config, site)
-        outset = replace(
-            outset, hardware=Hardware.of(bench.topology, site.survey.tools.target.arch)
-        )
+        outset = replace(outset, hardware=Hardware.of(bench.topology, site.target.arch))
         open_judge = partial(remote_judge, site=site) if site.is_cluster else Bench.open_local_judge
         outset = with_seed(outset, bench, config, folder, observer.noted, open_judge)
         config = replace(config, search=replace(config.search, lag=site.lag(bench, config)))
-        with closing(Tape(folder)) as tape:
-            return _search(bench, config, outset, folder, tape, observer, site)
+        tape = held.enter_context(closing(Tape(folder)))
+        return _search(bench, config, outset, folder, tape, observer, site, uri_of(out or ""))
 
 
 def resume(
-    folder: Path,
+    folder: str | Path,
     overrides: Sequence[str] = (),
     observer: Observer | None = None,
     bench_type: type[Bench] | None = None,
 ) -> Summary:
     """Goes on with a run. Nothing that it finished is judged or paid for again."""
-    folder = expand_home(folder)
-    with closing(Tape.of_earlier_run(folder)) as tape:
+    observer, uri = observer or Observer(), uri_of(folder)
+    with ExitStack() as held:
+        folder = held.enter_context(earlier_run(folder, observer.noted))
+        tape = held.enter_context(closing(Tape.of_earlier_run(folder)))
         if (outset := tape.get("outset", Outset)) is None:
-            raise UserError(f"{folder} holds a run that had not begun; start a new one")
-        config = resumed_config(folder, overrides)
-        observer = observer or Observer()
-        with open_site(config.workers, observer.noted) as site:
-            bench = _load(bench_type, outset.workload, config, site)
-            outset.require_same(bench.workload)
-            bench = _inspect(bench, config, site)
-            if outset.hardware:
-                arch = site.survey.tools.target.arch
-                bench = replace(bench, topology=outset.hardware.imposed_on(bench.topology, arch))
-            return _search(bench, config, outset, folder, tape, observer, site)
+            raise UserError(f"{uri or folder} holds a run that had not begun; start a new one")
+        config = resumed_config(folder, overrides, uri)
+        site = held.enter_context(open_site(config.workers, observer.noted))
+        bench = _load(bench_type, outset.workload, config, site)
+        outset.require_same(bench.workload)
+        bench = _inspect(bench, config, site)
+        if then := outset.hardware:
+            bench = replace(bench, topology=then.imposed_on(bench.topology, site.target.arch))
+        return _search(bench, config, outset, folder, tape, observer, site, uri)
 
 
 def _load(kind: type[Bench] | None, workload: str | Path, config: Config, site: Site) -> Bench:
@@ -107,6 +107,7 @@ def _search(
     tape: Tape,
     observer: Observer,
     site: Site,
+    uri: str | None,
 ) -> Summary:
     if outset.fast_path:
         bench = replace(bench, workload=outset.fast_path.added_to(bench.workload))
@@ -125,8 +126,8 @@ def _search(
     first += overlapped_baselines(workload, first_id=1 + len(first))
     first += user_seeds(outset.seeds, first_id=1 + len(first))
     as_yaml = yaml.safe_dump(asdict(config), sort_keys=False)
-    journal = Journal(folder, tape, outset, as_yaml, bench, observer)
-    target = site.survey.tools.target
+    journal = Journal(folder, tape, outset, as_yaml, bench, observer, uri)
+    target = site.target
 
     observer.starting(bench, 1 + len(first) + config.search.generations * config.search.population)
     observer.noted(announcement)
@@ -149,4 +150,6 @@ def _search(
     assert journal.summary is not None
     if journal.summary.best:
         Record.of(workload, target, site.survey.tools.versions).write(folder)
-    return with_extra_shapes(journal.summary, bench, site)
+    summary = with_extra_shapes(journal.summary, bench, site)
+    observer.finished(summary)
+    return summary

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from cuco_ray.errors import UserError
 from cuco_ray.files import read_text
+from cuco_ray.job import lasting
 from cuco_ray.propose.opinions import bullets
+from cuco_ray.results.remote import path_of, uri_of
 
 LESSONS = "lessons.md"
 _WINNERS = 3
@@ -22,7 +24,7 @@ def inherit(folder: str, workload: str) -> Inheritance:
     from cuco_ray.results.reader import load_run  # pandas is slow to load; few runs need it here
 
     try:
-        run = load_run(folder)
+        run = load_run(folder if uri_of(folder) else lasting(path_of(folder)))
     except UserError as error:
         raise UserError(f"search.start_from: {error}") from error
     path = run.path / LESSONS

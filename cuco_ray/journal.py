@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,9 @@ class Observer:
     def confirming(self) -> None:
         """The search is over, and the finals begin."""
 
+    def finished(self, summary: Summary) -> None:
+        """What is written into `summary.folder` now still reaches a run at a URI."""
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -49,12 +53,18 @@ class Journal:
     """Writes nothing before `open`, so a workload that cannot run leaves no folder behind."""
 
     def __init__(
-        self, path: Path, tape: Tape, outset: Outset, config: str, bench: Bench, observer: Observer
+        self,
+        path: Path,
+        tape: Tape,
+        outset: Outset,
+        config: str,
+        bench: Bench,
+        observer: Observer,
+        uri: str | None = None,
     ) -> None:
         self._path, self._outset, self._config_yaml = path, outset, config
-        self._bench, self._observer = bench, observer
-        self._earlier = [judgement for _, judgement in tape.under("verdict/", Judgement)]
-        self._started = time.monotonic() - max((j.seconds for j in self._earlier), default=0)
+        self._bench, self._observer, self._uri = bench, observer, uri
+        self._started = time.monotonic()
         self._folder: RunFolder
         self._written: dict[str, int] = {}  # the hash of each file that is seldom new
         self._prompts: dict[int, Prompt] = {}  # of the calls in flight
@@ -72,25 +82,37 @@ class Journal:
         self.tape.open()
         if not resumed:
             self.tape.put("outset", self._outset)
-        self._folder.restore((j.candidate, j.verdict, j.seconds) for j in self._earlier)
+        self._folder.restore(self._restored())
         self._folder.record_calls(self.calls.values())
-        self.summary = Summary(self._path, workload.name, workload.dims, topology, calibration)
+        self.summary = Summary(
+            self._path, workload.name, workload.dims, topology, calibration, uri=self._uri
+        )
         self._observer.calibrated(self.summary)
         self.record("host", host, calibration.baseline)
-        for judgement in self._earlier:
+        for _, judgement in self.tape.under("verdict/", Judgement):
             if judgement.candidate != host:
                 self._show(judgement.candidate, judgement.verdict)
+
+    def _restored(self) -> Iterator[tuple[Candidate, Verdict, float]]:
+        """The run's clock goes on from the last of them."""
+        latest = 0.0
+        for _, past in self.tape.under("verdict/", Judgement):
+            latest = max(latest, past.seconds)
+            yield past.candidate, past.verdict, past.seconds
+        self._started -= latest
 
     def recall(self, name: str, candidate: Candidate) -> Verdict | None:
         """The verdict that was recorded under this name before the run was resumed."""
         earlier = self.tape.get(f"verdict/{name}", Judgement)
         return earlier.verdict if earlier and earlier.candidate == candidate else None
 
-    def record(self, name: str, candidate: Candidate, verdict: Verdict) -> None:
-        self.tape.put(f"verdict/{name}", Judgement(candidate, verdict, self._seconds))
+    def record(self, name: str, candidate: Candidate, verdict: Verdict) -> int:
+        """Returns its place on the tape."""
+        place = self.tape.put(f"verdict/{name}", Judgement(candidate, verdict, self._seconds))
         self._folder.record(candidate, verdict, self._seconds)
         self._update()
         self._show(candidate, verdict)
+        return place
 
     def sending(self, call: Call, prompt: Prompt) -> None:
         self._prompts[call.number] = prompt
@@ -98,7 +120,7 @@ class Journal:
 
     def answered(self, call: Call, reply: Reply) -> None:
         self._record_call(call, self._prompts.pop(call.number), reply)
-        self._folder.record_calls(self.calls.values())
+        self._folder.record_calls([call, *(self.calls[number] for number in self._prompts)])
 
     def note(self, text: str) -> None:
         self._observer.noted(text)
@@ -119,7 +141,7 @@ class Journal:
     def abandon(self, state: State) -> None:
         if self.summary is not None and self.summary.state == "running":
             self.summary = replace(self.summary, state=state)
-            self._folder.record_calls(self.calls.values())
+            self._folder.record_calls(self.calls[number] for number in self._prompts)
             self._update()
 
     @property

@@ -1,26 +1,33 @@
 """The fastest candidates by their latest verdicts, at a cost that does not grow with the run."""
 
+from typing import NamedTuple
+
 from cuco_ray.records import Candidate, Origin, Verdict
 from cuco_ray.search import fitness
 
 _KEPT = 64  # a later verdict can unseat a leader, so the runners-up are kept too
 
 
+class Lead(NamedTuple):
+    speedup: float
+    lossy: bool
+
+
 class Leaders:
     def __init__(self) -> None:
-        self._speedups: dict[int, float] = {}
+        self._leads: dict[int, Lead] = {}
 
     @property
-    def best(self) -> float | None:
-        return max(self._speedups.values(), default=None)
+    def best(self) -> Lead | None:
+        return max(self._leads.values(), default=None)
 
     def add(self, candidate: Candidate, verdict: Verdict) -> bool:
-        """Whether it now leads, and beats host.cu."""
-        self._speedups.pop(candidate.id, None)
+        """Whether it is now ahead of all the others."""
+        self._leads.pop(candidate.id, None)
         if (speedup := fitness(verdict)) is None or candidate.origin is Origin.BASELINE:
             return False
-        leads = speedup > max(self.best or 1.0, 1.0)
-        self._speedups[candidate.id] = speedup
-        if len(self._speedups) > _KEPT:
-            del self._speedups[min(self._speedups, key=self._speedups.__getitem__)]
-        return leads
+        to_beat = best.speedup if (best := self.best) else 1.0
+        self._leads[candidate.id] = Lead(speedup, candidate.lossy)
+        if len(self._leads) > _KEPT:
+            del self._leads[min(self._leads, key=self._leads.__getitem__)]
+        return speedup > to_beat

@@ -27,7 +27,7 @@ class Tape:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / TAPE
-        self._earlier: dict[str, Any] = {}
+        self._earlier: dict[str, int] = {}  # where each line starts; its text stays on disk
         self._file: FileIO | None = None
         self._size = 0
 
@@ -64,10 +64,22 @@ class Tape:
             self._file = None
 
     def get(self, name: str, kind: type[T]) -> T | None:
-        if name not in self._earlier:
-            return None
+        return self.at(self._earlier[name], kind) if name in self._earlier else None
+
+    def place(self, name: str) -> int:
+        """Of an earlier driver's entry."""
+        return self._earlier[name]
+
+    def at(self, place: int, kind: type[T]) -> T:
+        """The entry at a place that `put` or `place` gave."""
         try:
-            value: T = _decode(self._earlier[name], kind)
+            with self._path.open("rb") as file:
+                file.seek(place)
+                name, stored = json.loads(file.readline())
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot read {self._path} back: {error}") from error
+        try:
+            value: T = _decode(stored, kind)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self._path} is damaged: '{name}' cannot be read") from error
         return value
@@ -78,7 +90,8 @@ class Tape:
             if name.startswith(prefix) and (value := self.get(name, kind)) is not None:
                 yield name, value
 
-    def put(self, name: str, value: object) -> None:
+    def put(self, name: str, value: object) -> int:
+        """Returns the entry's place."""
         assert self._file is not None
         line = (json.dumps([name, value], default=asdict) + "\n").encode()
         try:
@@ -90,6 +103,7 @@ class Tape:
                 self._file.truncate(self._size)
             raise UserError(f"cannot write {self._path}: {error.strerror}") from error
         self._size += len(line)
+        return self._size - len(line)
 
     def _read(self) -> None:
         assert self._file is not None
@@ -99,11 +113,11 @@ class Tape:
                     self._file.truncate(self._size)
                     break
                 try:
-                    name, value = json.loads(line)
+                    name, _ = json.loads(line)
                     self._earlier.pop(name, None)
                 except (ValueError, TypeError) as error:
                     raise UserError(f"{self._path}:{number}: the line is damaged") from error
-                self._earlier[str(name)] = value
+                self._earlier[str(name)] = self._size
                 self._size += len(line)
 
 

@@ -59,8 +59,12 @@ def run(
     overrides: Overrides = None,
     config: ConfigFile = None,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/WORKLOAD-TIME."),
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="A new or empty folder, or a URI such as s3://bucket/run. "
+            "Default: runs/WORKLOAD-TIME; in a Ray job, under ~/cuco-ray.",
+        ),
     ] = None,
 ) -> None:
     """Search for the fastest verified kernel, and write a run folder."""
@@ -71,7 +75,7 @@ def run(
 
 @app.command()
 def resume(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run's folder or URI.")],
     overrides: Annotated[
         list[str] | None,
         typer.Argument(metavar="KEY=VALUE", help="Such as search.generations=12."),
@@ -111,12 +115,12 @@ def space(workload: Workload, overrides: Overrides = None, config: ConfigFile = 
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Finished, killed or still going.")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="Finished, killed or still going.")],
 ) -> None:
     """Write a run's report.html afresh, and print its path."""
-    from cuco_ray.results.report import write_report
+    from cuco_ray.cli.report import report_command
 
-    print(printable(str(write_report(folder))))
+    report_command(folder)
 
 
 @app.command()
@@ -155,7 +159,7 @@ def import_(
 
 @app.command()
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")],
+    folder: Annotated[str, typer.Argument(metavar="RUN", help="A finished run's folder or URI.")],
     out: NewFolder,
 ) -> None:
     """Write a run's winner as a library that builds on its own."""

@@ -74,12 +74,12 @@ def _facts(summary: Summary) -> list[tuple[str, str]]:
     if summary.nvcc:
         rows.append(("nvcc", _about_nvcc(summary.nvcc)))
     if summary.best:
-        rows.append(("source", str(summary.folder / BEST_SOURCE)))
+        rows.append(("source", summary.where(BEST_SOURCE)))
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     if summary.llm_calls:
         rows.append(("LLM", f"${summary.llm_usd:.2f} for {summary.llm_calls} requests"))
     rows.append(("judged", f"{counts}, in {summary.seconds:.0f} s"))
-    rows.append(("report", str(summary.folder / REPORT)))
+    rows.append(("report", summary.where(REPORT)))
     return rows
 
 

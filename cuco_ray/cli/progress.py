@@ -1,7 +1,6 @@
 """A line for every verdict and, on a terminal, a live bar beneath them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Self
 
 from rich import progress as bars
@@ -11,8 +10,10 @@ from cuco_ray.cli.screen import Screen, describe_ms, describe_topology, mark
 from cuco_ray.cli.text import first_line
 from cuco_ray.config import Config
 from cuco_ray.journal import Observer
+from cuco_ray.leaders import Leaders
 from cuco_ray.records import Candidate, Origin, Verdict
 from cuco_ray.results import Summary
+from cuco_ray.results.report import write_report
 from cuco_ray.search import fitness
 from cuco_ray.source import read_directive
 
@@ -30,7 +31,7 @@ class Progress(Observer):
         """Without a configuration, for a run that is resumed."""
         self._screen, self._config = screen, config
         self._judged: set[int] = set()
-        self._speedups: dict[int, tuple[float, bool]] = {}  # each with whether it is lossy
+        self._leaders = Leaders()
         self._activity = "starting Ray, compiling and timing host.cu"
         self._label = ""
         self._strategies: Mapping[str, str] = {}
@@ -45,7 +46,7 @@ class Progress(Observer):
             refresh_per_second=4,
         )
         self._task = self._bar.add_task(self._activity)
-        self.folder: Path | None = None
+        self.folder: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -69,10 +70,10 @@ class Progress(Observer):
         self._screen.say(text)
 
     def calibrated(self, summary: Summary) -> None:
-        self.folder, calibration = summary.folder, summary.calibration
+        self.folder, calibration = summary.where(), summary.calibration
         self._activity = "searching"
         self._screen.say(f"{calibration.device}, {calibration.sm_count} SMs per rank")
-        self._screen.say(f"Writing {summary.folder}")
+        self._screen.say(f"Writing {self.folder}")
         self._screen.say(f"Times and speedups over host.cu are [{self._label}]")
         heading = (
             f"\n  id gen {'time':>10} speedup {'verdict':9}  strategy, and changes to its file"
@@ -81,11 +82,7 @@ class Progress(Observer):
 
     def judged(self, candidate: Candidate, verdict: Verdict) -> None:
         speedup = fitness(verdict)
-        leads = False
-        self._speedups.pop(candidate.id, None)
-        if speedup is not None and candidate.origin is not Origin.BASELINE:
-            leads = speedup > max(self._speedups.values(), default=(1.0, False))[0]
-            self._speedups[candidate.id] = speedup, candidate.lossy
+        leads = self._leaders.add(candidate, verdict)
         self._judged.add(candidate.id)
 
         start = f"{candidate.id:4} {candidate.generation:3}"
@@ -104,9 +101,12 @@ class Progress(Observer):
         self._screen.say("\nConfirming the fastest with fresh measurements", "bold")
         self._refresh()
 
+    def finished(self, summary: Summary) -> None:
+        write_report(summary.folder)
+
     def _refresh(self) -> None:
-        best = max(self._speedups.values(), default=None)
-        lead = f"; best {best[0]:.2f}x{mark(best[1])} [{self._label}]" if best else ""
+        best = self._leaders.best
+        lead = f"; best {best.speedup:.2f}x{mark(best.lossy)} [{self._label}]" if best else ""
         self._bar.update(self._task, completed=len(self._judged), description=self._activity + lead)
 
     def _describe(self, candidate: Candidate) -> str:

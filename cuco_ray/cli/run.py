@@ -13,17 +13,16 @@ from cuco_ray.engine import resume, run
 from cuco_ray.errors import UserError
 from cuco_ray.journal import Observer
 from cuco_ray.results import Summary
-from cuco_ray.results.report import write_report
 
 
 def run_command(
-    workload: str, config_file: Path | None, overrides: Sequence[str], out: Path | None
+    workload: str, config_file: Path | None, overrides: Sequence[str], out: str | None
 ) -> None:
     config = load_config(config_file, overrides)
     _watch(partial(run, workload, config, out), config)
 
 
-def resume_command(folder: Path, overrides: Sequence[str]) -> None:
+def resume_command(folder: str, overrides: Sequence[str]) -> None:
     _watch(partial(resume, folder, overrides), None)
 
 
@@ -38,11 +37,10 @@ def _watch(search: Callable[[Observer], Summary], config: Config | None) -> None
         raise
     except UserError as error:
         raise UserError(f"{error}{_how_to_go_on(progress.folder)}") from error
-    write_report(summary.folder)
     show_summary(screen, summary)
 
 
-def _how_to_go_on(folder: Path | None) -> str:
+def _how_to_go_on(folder: str | None) -> str:
     if folder is None:
         return ""
-    return f"\nThe verdicts so far are kept. To go on: cuco-ray resume {shlex.quote(str(folder))}"
+    return f"\nThe verdicts so far are kept. To go on: cuco-ray resume {shlex.quote(folder)}"

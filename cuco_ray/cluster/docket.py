@@ -2,30 +2,46 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
+from heapq import nlargest
 from random import Random
+from typing import NamedTuple
 
 from cuco_ray.cluster.pipeline import Pipeline
 from cuco_ray.config import Config
 from cuco_ray.journal import Journal, Judgement
 from cuco_ray.propose.twins import Twins, is_twin
-from cuco_ray.records import Attempt, Calibration, Candidate, Origin, Stage, Status, Verdict
+from cuco_ray.records import Calibration, Candidate, Origin, Stage, Status, Verdict
 from cuco_ray.results import NvccOutcome, Timed
-from cuco_ray.search import choose_winner, first_confirmed
+from cuco_ray.search import choose_winner, first_confirmed, fitness
 
 ALWAYS = 0.0
 """As `confirm_above`: whatever its speed."""
+
+_CONTENDERS = 500  # the finals never go further down than this
+
+
+class _Standing(NamedTuple):
+    """All that is held of a candidate, so that memory stays flat. The rest is on the tape."""
+
+    place: int  # of its latest judgement
+    speedup: float  # 0 unless verified
+    is_baseline: bool
+    times_judged: int
 
 
 class Docket:
     def __init__(self, pipeline: Pipeline, journal: Journal, config: Config) -> None:
         self._pipeline, self._journal, self._config = pipeline, journal, config
-        self._latest: dict[int, Attempt] = {}
-        self._times_judged: Counter[str] = Counter()
-        self._twins = Twins()
+        self._latest: dict[int, _Standing] = {}
+        self._confirmations: Counter[int] = Counter()
+        # Only the LLM can repeat itself, and a fingerprint costs the driver a parse.
+        self._twins = Twins() if config.proposer == "llm" else None
         self._opened = asyncio.Event()
 
     def open(self, host: Candidate, calibration: Calibration) -> None:
-        self._twins.complaint(host)
+        if self._twins:
+            self._twins.complaint(host)
         self._journal.open(host, calibration)
         self._opened.set()
 
@@ -33,7 +49,9 @@ class Docket:
         self, candidate: Candidate, confirm_above: float | None, complaint: str | None = None
     ) -> Verdict:
         """A complaint is the lint stage's verdict already, as is being a duplicate."""
-        return await self._hear(str(candidate.id), candidate, confirm_above, complaint)
+        before = self._latest.get(candidate.id)
+        name = f"{candidate.id}/{before.times_judged if before else 0}"
+        return await self._hear(name, candidate, confirm_above, complaint)
 
     async def hold_finals(
         self, attempts: int
@@ -43,20 +61,17 @@ class Docket:
         finals = f"finals-{attempts}"
         # A run that was extended has had finals before, and a failed soak still counts.
         for name, past in self._journal.tape.under("verdict/finals-", Judgement):
-            now = self._latest.get(past.candidate.id)
-            if f"/{finals}/" not in name and now and now.candidate == past.candidate:
-                self._latest[past.candidate.id] = Attempt(past.candidate, past.verdict)
+            id = past.candidate.id
+            is_known = id in self._latest and self._read(id).candidate == past.candidate
+            if is_known and f"/{finals}/" not in name:
+                self._file(self._journal.tape.place(name), past.candidate, past.verdict)
 
         async def confirm(id: int) -> Verdict:
-            return await self._hear(
-                f"{finals}/{id}", self._latest[id].candidate, ALWAYS, again=True
-            )
+            name = f"{finals}/{id}/{self._confirmations[id]}"
+            self._confirmations[id] += 1
+            return await self._hear(name, self._read(id).candidate, ALWAYS, again=True)
 
-        baselines: dict[int, Verdict] = {}
-        contenders: dict[int, Verdict] = {}
-        for id, attempt in self._latest.items():
-            is_baseline = attempt.candidate.origin is Origin.BASELINE
-            (baselines if is_baseline else contenders)[id] = attempt.verdict
+        baselines, contenders = self._fastest(baselines=True), self._fastest(baselines=False)
         finalists, min_gain = self._config.search.finalists, self._config.judge.min_gain
         async with asyncio.TaskGroup() as tasks:
             overlapped = tasks.create_task(first_confirmed(baselines, confirm))
@@ -66,24 +81,39 @@ class Docket:
             nvcc = await self._pipeline.build_as_cuda(best.candidate.source)
         return best, self._timed(overlapped.result()), nvcc
 
+    def _fastest(self, baselines: bool) -> dict[int, Verdict]:
+        ids = (id for id, standing in self._latest.items() if standing.is_baseline == baselines)
+        fastest = nlargest(_CONTENDERS, ids, key=lambda id: (self._latest[id].speedup, -id))
+        return {id: replace(self._read(id).verdict, rounds=(), waits=()) for id in fastest}
+
     def _timed(self, id: int | None) -> Timed | None:
-        return (
-            None if id is None else Timed.of(self._latest[id].candidate, self._latest[id].verdict)
+        if id is None:
+            return None
+        latest = self._read(id)
+        return Timed.of(latest.candidate, latest.verdict)
+
+    def _read(self, id: int) -> Judgement:
+        return self._journal.tape.at(self._latest[id].place, Judgement)
+
+    def _file(self, place: int, candidate: Candidate, verdict: Verdict) -> None:
+        before = self._latest.get(candidate.id)
+        times, is_baseline = (
+            before.times_judged if before else 0,
+            candidate.origin is Origin.BASELINE,
         )
+        self._latest[candidate.id] = _Standing(place, fitness(verdict) or 0, is_baseline, times + 1)
 
     async def _hear(
         self,
-        case: str,
+        name: str,
         candidate: Candidate,
         confirm_above: float | None,
         complaint: str | None = None,
         again: bool = False,
     ) -> Verdict:
-        name = f"{case}/{self._times_judged[case]}"
-        self._times_judged[case] += 1
         verdict = self._journal.recall(name, candidate)
         # On a resume, a recalled duplicate must not take the place of the twin that it lost to.
-        if not again and not (verdict and is_twin(verdict)):
+        if self._twins and not again and not (verdict and is_twin(verdict)):
             complaint = complaint or self._twins.complaint(candidate)
         if verdict is None:
             if complaint is not None:
@@ -94,6 +124,8 @@ class Docket:
                 seed = Random(f"{self._config.search.seed}/{name}").getrandbits(31)
                 verdict = await self._pipeline.judge(candidate, seed, confirm_above, again)
             await self._opened.wait()  # a rejection by the compiler can come before the calibration
-            self._journal.record(name, candidate, verdict)
-        self._latest[candidate.id] = Attempt(candidate, verdict)
+            place = self._journal.record(name, candidate, verdict)
+        else:
+            place = self._journal.tape.place(f"verdict/{name}")
+        self._file(place, candidate, verdict)
         return verdict

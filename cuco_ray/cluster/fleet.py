@@ -81,7 +81,8 @@ class Fleet(Generic[T]):
         return await self._unless_failed(result)
 
     async def _unless_failed(self, result: asyncio.Future[R]) -> R:
-        await asyncio.wait([result, self._failure], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [result, self._failure]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
             raise self._failure.result()
         return result.result()

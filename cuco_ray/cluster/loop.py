@@ -51,6 +51,7 @@ class Loop:
         self._docket = Docket(self.pipeline, self.journal, self.config)
         self._agent: Agent | None = None
         self._in_flight: deque[_Job] = deque()
+        self._attempts_in_flight = 0
         self._best_told = 1 + self.config.judge.min_gain
 
     async def run(self, host: Candidate, generation_zero: Sequence[Plan | Candidate]) -> None:
@@ -72,7 +73,7 @@ class Loop:
         self.journal.finish(*result)
 
     async def _begin(self, host: Candidate, generation_zero: Sequence[Plan | Candidate]) -> None:
-        self._seeds = {plan.id for plan in generation_zero if isinstance(plan, Plan)}
+        self._untold_seeds = {plan.id for plan in generation_zero if isinstance(plan, Plan)}
         calibrating = self.pipeline.calibrate()
         for attempt in generation_zero:
             # The user's own files get the whole cascade, however slow they are.
@@ -131,16 +132,20 @@ class Loop:
 
     def _confirm_above(self) -> float | None:
         """Until the seeds' speedups are known, nearly everything would look like a new best."""
-        if not self.memory.attempts.keys() >= self._seeds:
+        if self._untold_seeds:
             return None
         return self._best_told * (1 + CONFIRM_MARGIN)
 
     def _start(self, work: Coroutine[None, None, Conclusion], is_attempt: bool = True) -> None:
         self._in_flight.append(_Job(is_attempt, self._tasks.create_task(work)))
+        self._attempts_in_flight += is_attempt
 
     async def _conclude_until(self, attempts: int) -> None:
-        while sum(job.is_attempt for job in self._in_flight) > attempts:
-            (await self._in_flight.popleft().task)()
+        await asyncio.sleep(0)  # planning takes a while, and an idle evaluator must not wait for it
+        while self._attempts_in_flight > attempts:
+            job = self._in_flight.popleft()
+            self._attempts_in_flight -= job.is_attempt
+            (await job.task)()
         self.journal.save_state(self.search.state(), self.memory.lessons)
 
     async def _attempt(self, work: Plan | Candidate, confirm_above: float | None) -> Conclusion:
@@ -157,7 +162,9 @@ class Loop:
 
     def _tell(self, attempt: Attempt) -> None:
         candidate, verdict = attempt.candidate, attempt.verdict
-        self.memory.add(attempt)
+        self._untold_seeds.discard(candidate.id)
+        if self.assignment is not None:  # only prompts draw on it
+            self.memory.add(attempt)
         if candidate.origin is Origin.BASELINE:
             return
         is_new = candidate.origin not in (Origin.TEMPLATE, Origin.ADVISOR) and fitness(verdict)

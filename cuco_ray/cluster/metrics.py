@@ -21,7 +21,6 @@ class Metrics:
             made.set_default_tags(run)
             return made
 
-        self._label = {"label": pipeline.label}
         self._candidates = gauge("candidates", "Candidates by their latest verdict", "status")
         self._speedup = gauge("best_speedup", "The best speedup over host.cu so far", "label")
         self._queues = gauge("queue_depth", "Calls that wait for an actor", "stage")
@@ -46,7 +45,10 @@ class Metrics:
             self._candidates.set(count, {"status": status.value})
         for stage, depth in self._pipeline.queues.items():
             self._queues.set(depth, {"stage": stage})
-        self._speedup.set(self._journal.leaders.best or 1.0, self._label)
+        if best := self._journal.leaders.best:
+            self._speedup.set(
+                best.speedup, {"label": self._pipeline.label + ", lossy" * best.lossy}
+            )
         self._groups.set(len(fleet.at_work))
         self._dollars.set(self._journal.usd)
         if (more := fleet.busy_s - self._busy_s) > 0:

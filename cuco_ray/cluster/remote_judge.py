@@ -44,7 +44,7 @@ class RemoteJudge:
 def remote_judge(bench: Bench, site: Site) -> Iterator[RemoteJudge]:
     """The site must have been inspected."""
     with (
-        start_workers(bench, site.survey.tools.target, site.for_one_group(), lag=1) as workers,
+        start_workers(bench, site.target, site.for_one_group(), lag=1) as workers,
         asyncio.Runner() as loop,
     ):
         yield RemoteJudge(bench, Pipeline(bench, workers, site), loop)

@@ -28,6 +28,10 @@ class Site:
         self.suspects = Suspects()
         self.survey = Survey(Tools(Target.simulator()))
 
+    @property
+    def target(self) -> Target:
+        return self.survey.tools.target
+
     def gpus(self) -> list[int] | None:
         """Of each node that evaluators may use, at the cluster's full size. None off a cluster."""
         if not self.is_cluster:
@@ -66,15 +70,14 @@ class Site:
         search = config.search
         if not self.is_cluster:
             return search.lag
-        room = self.wanted.evaluators or Demand.on_cluster(bench.topology, self.wanted, 1).room()
-        lag = search.lag
+        room, lag = Demand.on_cluster(bench.topology, self.wanted, 1).room(), search.lag
         if "search.lag" not in config.given:
-            lag = max(lag, 2 * min(room, self.wanted.evaluators or search.population))
-        advice = f"; raise {'search.lag' if 'search.lag' in config.given else 'search.population'}"
-        self.note(
-            f"The cluster has room for {counted(room, 'evaluator group')}, and {lag} attempts "
-            f"are in flight{advice + ' to use them all' if lag < room else ''}"
-        )
+            lag = max(lag, 2 * (self.wanted.evaluators or min(room, search.population)))
+        note = f"The cluster has room for {counted(room, 'evaluator group')}"
+        if lag < room and not self.wanted.evaluators:
+            key = "search.lag" if "search.lag" in config.given else "search.population"
+            note += f", but only {lag} attempts are in flight; raise {key} to use them all"
+        self.note(note)
         return lag
 
 

@@ -7,13 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 
 from cuco_ray.errors import UserError
-from cuco_ray.files import expand_home
+from cuco_ray.job import lasting
 from cuco_ray.records import Call, Candidate, Verdict
 from cuco_ray.results import storage, tables
+from cuco_ray.results.dataset import PART_KEYS, Dataset
 from cuco_ray.results.summary import Summary
 
 CONFIG = "config.yaml"
@@ -23,16 +24,18 @@ REPORT = "report.html"
 BEST_SOURCE = Path("best/step.cu")
 BEST_RESULT = Path("best/result.json")
 
-# A save rewrites every row. When verdicts come in quick succession, letting one row in this many
-# wait keeps the cost per verdict flat.
-_UNSAVED_SHARE = 200
-_QUICK_S = 5.0
+# A save rewrites a part of each table. When verdicts come in quick succession, one row in this many
+# may wait for the next save, up to a limit.
+_UNSAVED_SHARE, _MOST_UNSAVED = 200, 4
+_QUICK_S = 1.0
+
+_KEYS = {"measurements": "candidate", "waits": "candidate", "verdicts": None, "candidates": "id"}
 
 
 def choose_folder(out: Path | None, workload: str) -> Path:
     """Where the run will be written, once it is sure that it can be. Creates nothing."""
     try:
-        path = _fresh_name(workload) if out is None else expand_home(out)
+        path = _fresh_name(workload) if out is None else lasting(out)
         if (path / CONFIG).exists():
             raise _taken(path)
         if path.is_dir() and any(path.iterdir()):
@@ -49,7 +52,7 @@ def choose_folder(out: Path | None, workload: str) -> Path:
 
 def _fresh_name(workload: str) -> Path:
     stem = re.sub(r"[^\w-]", "_", workload)[:80] + f"-{datetime.now():%Y%m%d-%H%M%S}"
-    paths = (Path("runs", stem if n == 1 else f"{stem}-{n}") for n in count(1))
+    paths = (lasting(Path("runs", stem if n == 1 else f"{stem}-{n}")) for n in count(1))
     return next(path for path in paths if not path.exists())
 
 
@@ -60,13 +63,9 @@ def _taken(path: Path) -> UserError:
 class RunFolder:
     def __init__(self, path: Path, config_yaml: str, label: str, resumed: bool = False) -> None:
         self._path, self._label = path, label
-        self._candidates: dict[int, tables.Row] = {}
-        self._measurements: dict[int, list[tables.Row]] = {}
-        self._waits: dict[int, list[tables.Row]] = {}
-        self._verdicts: list[tables.Row] = []
         self._opened_at = self._saved_at = time.monotonic()
         self._statuses: Counter[str] = Counter()
-        self._unsaved = 0
+        self._unsaved = self._verdicts = 0
         with storage.reporting(path):
             path.mkdir(parents=True, exist_ok=True)
             try:
@@ -74,6 +73,9 @@ class RunFolder:
             except FileExistsError:
                 raise _taken(path) from None
         self.write(CONFIG, config_yaml.encode())
+        storage.sweep(path)
+        self._tables = {name: Dataset(path, name, key) for name, key in _KEYS.items()}
+        self._calls = Dataset(path, "llm_calls", "number")
         if not resumed:
             self.record_calls([])
             self._save_tables()
@@ -87,25 +89,29 @@ class RunFolder:
         now = time.monotonic()
         self._add(candidate, verdict, now - self._opened_at if seconds is None else seconds)
         self._unsaved += 1
-        too_many = self._unsaved > len(self._candidates) // _UNSAVED_SHARE
+        too_many = self._unsaved > min(self._verdicts // _UNSAVED_SHARE, _MOST_UNSAVED)
         if too_many or now - self._saved_at > _QUICK_S:
             self._save_tables()
 
     def restore(self, verdicts: Iterable[tuple[Candidate, Verdict, float]]) -> None:
-        """Those of the run that is being resumed. They are saved with the next one."""
+        """Those of the run that is being resumed. They are published with the next one."""
         for candidate, verdict, seconds in verdicts:
             self._add(candidate, verdict, seconds)
+            if self._verdicts % PART_KEYS == 0:
+                for table in self._tables.values():
+                    table.save()
 
     def record_calls(self, calls: Iterable[Call]) -> None:
-        """All of the run's so far."""
-        self._write_table("llm_calls", map(vars, calls))
+        """A call replaces an earlier one of the same number."""
+        for call in calls:
+            self._calls.put(call.number, [vars(call)])
+        self._calls.publish()
 
     def summarise(self, summary: Summary) -> None:
         """The summary goes last, so whatever it refers to is already there."""
         if summary.state != "running":
-            self._save_tables()
-            for table in tables.SCHEMAS:
-                storage.compact_table(self._path, table)
+            for table in (*self._tables.values(), self._calls):
+                table.compact()
         if best := summary.best:
             self.write(BEST_SOURCE, best.candidate.source.encode())
             self.write(BEST_RESULT, _as_json(best.as_json() | {"label": self._label}))
@@ -115,25 +121,21 @@ class RunFolder:
         write_summary(summary)
 
     def _add(self, candidate: Candidate, verdict: Verdict, seconds: float) -> None:
-        if earlier := self._candidates.get(candidate.id):
+        for earlier in self._tables["candidates"].get(candidate.id):
             self._statuses[earlier["status"]] -= 1
         self._statuses[verdict.status.value] += 1
-        self._candidates[candidate.id] = tables.candidate_row(candidate, verdict, self._label)
-        self._measurements[candidate.id] = tables.measurement_rows(candidate, verdict, self._label)
-        self._waits[candidate.id] = tables.wait_rows(candidate, verdict, self._label)
-        row = tables.verdict_row(self._candidates[candidate.id], seconds)
-        self._verdicts.append(row)
+        judged = candidate, verdict, self._label
+        row = tables.candidate_row(*judged)
+        self._tables["candidates"].put(candidate.id, [row])
+        self._tables["measurements"].put(candidate.id, tables.measurement_rows(*judged))
+        self._tables["waits"].put(candidate.id, tables.wait_rows(*judged))
+        self._tables["verdicts"].put(self._verdicts, [tables.verdict_row(row, seconds)])
+        self._verdicts += 1
 
     def _save_tables(self) -> None:
-        ids = sorted(self._candidates)
-        for name, rows in (("measurements", self._measurements), ("waits", self._waits)):
-            self._write_table(name, chain.from_iterable(rows[id] for id in ids))
-        self._write_table("verdicts", self._verdicts)
-        self._write_table("candidates", (self._candidates[id] for id in ids))
+        for table in self._tables.values():
+            table.publish()
         self._unsaved, self._saved_at = 0, time.monotonic()
-
-    def _write_table(self, name: str, rows: Iterable[tables.Row]) -> None:
-        storage.write_table(self._path, name, tables.as_table(name, rows))
 
     def write(self, name: str | Path, data: bytes) -> None:
         storage.replace_file(self._path, self._path / name, data)

@@ -8,12 +8,11 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cuco_ray.errors import UserError
-from cuco_ray.files import expand_home
 from cuco_ray.results.folder import CONFIG, SEARCH_STATE, SUMMARY
-from cuco_ray.results.storage import table_file
+from cuco_ray.results.remote import local_copy, uri_of
+from cuco_ray.results.storage import read_file, table_files
 from cuco_ray.results.tables import FORMAT_VERSION, SCHEMAS
 
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
@@ -36,7 +35,8 @@ class Run:
 
 
 def load_run(folder: str | Path) -> Run:
-    path = expand_home(folder)
+    """Of a run at a URI, `path` is a copy that lasts as long as this process."""
+    path = local_copy(folder)
     # In the reverse of the order of writing, so that whatever a file refers to is there.
     summary = _summary(path)
     search = _json(path / SEARCH_STATE) if (path / SEARCH_STATE).exists() else {}
@@ -48,10 +48,11 @@ def load_runs(folders: Iterable[str | Path], table: str = "summary") -> pd.DataF
     if table != "summary" and table not in SCHEMAS:
         raise UserError(f"there is no table '{table}'; choose from summary, {', '.join(SCHEMAS)}")
     frames = []
-    for path in map(expand_home, folders):
+    for folder in folders:
+        path = local_copy(folder)
         summary = _summary(path)
         frame = pd.json_normalize(summary) if table == "summary" else _table(path, table)
-        frame.insert(0, "run", str(path))
+        frame.insert(0, "run", uri_of(folder) or str(path))
         frames.append(frame)
     if not frames:
         raise UserError("no run folders were given")
@@ -88,13 +89,13 @@ def _json(path: Path) -> dict[str, Any]:
 
 def _table(folder: Path, name: str) -> pd.DataFrame:
     """With every column of this release: one that was added since the run is null."""
-    path = table_file(folder, name)
+    parts = [SCHEMAS[name].empty_table()]
     try:
-        with path.open("rb") as file:  # once, because a live run replaces it
-            stored = pq.ParquetFile(file).read()
-        if version := (stored.schema.metadata or {}).get(b"format_version"):
-            _require_known(path, version.decode(errors="replace"))
-        table = pa.concat_tables([SCHEMAS[name].empty_table(), stored], promote_options="default")
+        for path in table_files(folder, name):
+            parts.append(stored := read_file(path))
+            if version := (stored.schema.metadata or {}).get(b"format_version"):
+                _require_known(path, version.decode(errors="replace"))
+        table = pa.concat_tables(parts, promote_options="default")
     except pa.ArrowException as error:
         raise UserError(f"{path} is damaged: {error}") from error
     except OSError as error:

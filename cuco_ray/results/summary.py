@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from cuco_ray.records import Calibration, Candidate, Speedup, Verdict
+from cuco_ray.results.remote import within
 from cuco_ray.results.tables import FORMAT_VERSION
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims
@@ -95,6 +96,13 @@ class Summary:
     extra_shapes: tuple[ExtraShape, ...] = ()
     llm_usd: float = 0.0
     llm_calls: int = 0
+    uri: str | None = None  # where the run is kept, if `folder` is only its way there
+
+    def where(self, name: str | Path = "") -> str:
+        """The run, or one of its files, as the user will find it."""
+        if self.uri is None:
+            return str(self.folder / name)
+        return within(self.uri, name) if name else self.uri
 
     @property
     def baseline_ms(self) -> float | None:

@@ -1,0 +1,15 @@
+"""`cuco-ray report`."""
+
+from cuco_ray.cli.text import printable
+from cuco_ray.job import lasting
+from cuco_ray.results import REPORT
+from cuco_ray.results.remote import Store, path_of, uri_of, within
+from cuco_ray.results.report import write_report
+
+
+def report_command(folder: str) -> None:
+    if (uri := uri_of(folder)) is None:
+        print(printable(str(write_report(lasting(path_of(folder))))))
+        return
+    Store(uri).upload(REPORT, write_report(uri))
+    print(printable(within(uri, REPORT)))
