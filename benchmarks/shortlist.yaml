@@ -10,6 +10,7 @@ gemm_allgather:
   - tile_packed lead_panels=4,panels_per_put=1
   - tile_packed lead_panels=8,panels_per_put=1
   - tile_packed lead_panels=8
+  - tile_packed lead_panels=0,panels_per_put=4
 kv_transfer:
   - tile_fused
   - tile_fused lead_panels=0,tile_n=256,stages=4
@@ -29,6 +30,6 @@ ring_attention:
   - stream_split streams=2
   - tile_fused
   - tile_fused lag=2
-  - tile_fused piece_size=2
-  - tile_fused comm_blocks=1
-  - tile_fused piece_size=16,granularity=per_tile,lag=2
+  - packed
+  - packed chunks=1,granularity=per_peer
+  - packed chunks=4

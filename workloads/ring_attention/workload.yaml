@@ -27,6 +27,8 @@ buffers:
   passed_v: {role: scratch, dtype: bfloat16, shape: [world - 1, heads, tokens, head_dim]}
   sums: {role: scratch, dtype: float32, shape: [heads, tokens, head_dim], symmetric: false}
   stats: {role: scratch, dtype: float32, shape: [heads, tokens, 2], symmetric: false}
+  bundles:  # for strategies that compress; see cuco/bundle.cuh
+    {role: scratch, dtype: uint8, shape: [world, 2, heads, tokens * head_dim * 257 / 128 + 48]}
 cost:
   flops: 2 * heads * head_dim * tokens * tokens * (2 * world - causal)
   link_bytes: (nodes - 1) * 2 * heads * tokens * head_dim * 2  # node-mates can share what arrives
