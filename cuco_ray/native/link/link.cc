@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include "runner/failure.h"
-#include "runner/kernels.h"
 
 namespace cuco::link {
 namespace {
 
 // Per rank. A put that finds no room completes on landing.
 constexpr size_t kStagingBytes = 256 << 20;
-constexpr int kSpareEvents = 256;
 
 // Seconds that a hostile link adds. Data is always later than a bare signal can be, and late by
 // more than the judge takes to copy an output.
@@ -42,16 +42,7 @@ Link& Link::get() { return *instance; }
 
 Link::Link(int ranks, double bytes_per_second)
     : bytes_per_second_(bytes_per_second), ports_(ranks) {
-  int lowest, highest;
-  CUCO_CHECK(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
-  for (Port& port : ports_) {
-    CUCO_CHECK(cudaStreamCreateWithPriority, &port.inbound, cudaStreamNonBlocking, highest);
-    CUCO_CHECK(cudaMalloc, &port.staging, kStagingBytes);
-    port.spare_events.resize(kSpareEvents);
-    for (cudaEvent_t& event : port.spare_events) {
-      CUCO_CHECK(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
-    }
-  }
+  for (Port& port : ports_) CUCO_CHECK(cudaMalloc, &port.staging, kStagingBytes);
 }
 
 void Link::begin_batch(bool hostile, double hold_s, uint64_t seed) {
@@ -64,6 +55,18 @@ void Link::begin_batch(bool hostile, double hold_s, uint64_t seed) {
   }
 }
 
+void Link::keep_bookings() {
+  for (Port& port : ports_) {
+    const std::lock_guard lock(port.sending);
+    port.bookings.emplace();
+  }
+}
+
+Link::Bookings Link::take_bookings(int rank) {
+  const std::lock_guard lock(ports_[rank].sending);
+  return std::exchange(ports_[rank].bookings, std::nullopt).value_or(Bookings());
+}
+
 // When the last byte is through the sender's wire and the receiver's.
 double Link::book(const Transfer& transfer, double start) {
   if (transfer.from == transfer.to || transfer.bytes == 0) return start;
@@ -71,6 +74,8 @@ double Link::book(const Transfer& transfer, double start) {
   Port &sender = ports_[transfer.from], &receiver = ports_[transfer.to];
   sender.bytes_sent += transfer.bytes;
   sender.out_free_at = std::max(sender.out_free_at, start) + seconds;
+  if (sender.bookings)
+    sender.bookings->emplace_back(sender.out_free_at - seconds, sender.out_free_at);
   const std::lock_guard lock(receiver.receiving);
   receiver.in_free_at = std::max(receiver.in_free_at, start) + seconds;
   return std::max(sender.out_free_at, receiver.in_free_at);
@@ -107,14 +112,11 @@ void Link::progress(int rank) try {
 
   const double time = now();
   std::vector<std::pair<const void*, int>> open_lanes;  // with a transfer that has yet to land
-  // Each query takes the driver's lock, so none is made behind a copy that is still under way.
-  int busy_receiver = -1;
+  std::set<int> owed_receipts;
   for (Flight& flight : port.flights) {
-    if (flight.event && flight.transfer.to != busy_receiver) {
-      retire_if_done(port, flight);
-      if (flight.event) busy_receiver = flight.transfer.to;
-    }
+    retire_if_done(port, flight);
     if (flight.phase == Phase::landing || flight.phase == Phase::done) continue;
+    const Phase before = flight.phase;
     if (flight.phase == Phase::waiting && flight.staged && time >= flight.read_at) {
       stage(port, flight);
     }
@@ -122,11 +124,13 @@ void Link::progress(int rank) try {
     const bool behind = std::count(open_lanes.begin(), open_lanes.end(), lane);
     const bool ready = flight.phase != Phase::reading && time >= flight.land_at;
     if (ready && !(behind && flight.transfer.fenced)) {
-      land(port, flight);
+      land(flight);
     } else if (!behind) {
       open_lanes.push_back(lane);
     }
+    if (flight.phase != before) owed_receipts.insert(flight.transfer.to);
   }
+  for (const int receiver : owed_receipts) ports_[receiver].dock.send_receipt();
   port.flights.remove_if([](const Flight& flight) { return flight.phase == Phase::done; });
 } catch (const std::exception& error) {
   fail(error.what());
@@ -144,50 +148,20 @@ void Link::stage(Port& port, Flight& flight) {
   port.staged_bytes += room;
   ++port.staged_flights;
 
-  const std::lock_guard lock(ports_[transfer.to].receiving);
-  if (transfer.bytes) {
-    CUCO_CHECK(cudaMemcpyAsync, copy, transfer.src, transfer.bytes, cudaMemcpyDefault,
-               ports_[transfer.to].inbound);
-  }
+  flight.receipt = ports_[transfer.to].dock.land(copy, transfer.src, transfer.bytes);
   transfer.src = copy;
   flight.phase = Phase::reading;
-  record(port, flight);
 }
 
-// Everything for one receiver goes through one stream, which keeps the order chosen here.
-void Link::land(Port& port, Flight& flight) {
-  const Transfer& transfer = flight.transfer;
-  Port& receiver = ports_[transfer.to];
-  const std::lock_guard lock(receiver.receiving);
-  if (transfer.bytes) {
-    CUCO_CHECK(cudaMemcpyAsync, transfer.dst, transfer.src, transfer.bytes, cudaMemcpyDefault,
-               receiver.inbound);
-  }
-  if (const Signal& signal = transfer.signal; signal.mirror) {
-    CUCO_DRIVER(cuStreamWriteValue64, receiver.inbound, CUdeviceptr(signal.word),
-                *signal.mirror += signal.add, 0);
-  } else if (signal.word) {
-    runner::enqueue_add(signal.word, signal.add, receiver.inbound);
-  }
+void Link::land(Flight& flight) {
+  const Transfer& t = flight.transfer;
+  flight.receipt = ports_[t.to].dock.land(t.dst, t.src, t.bytes, t.signal);
   flight.phase = Phase::landing;
-  record(port, flight);
-}
-
-void Link::record(Port& port, Flight& flight) {
-  if (port.spare_events.empty()) {
-    CUCO_CHECK(cudaEventCreateWithFlags, &flight.event, cudaEventDisableTiming);
-  } else {
-    flight.event = port.spare_events.back();
-    port.spare_events.pop_back();
-  }
-  CUCO_CHECK(cudaEventRecord, flight.event, ports_[flight.transfer.to].inbound);
 }
 
 void Link::retire_if_done(Port& port, Flight& flight) {
-  const cudaError_t state = cudaEventQuery(flight.event);
-  if (state == cudaErrorNotReady) return;
-  runner::check(state, "the link");
-  port.spare_events.push_back(std::exchange(flight.event, nullptr));
+  if (flight.phase != Phase::reading && flight.phase != Phase::landing) return;
+  if (!ports_[flight.transfer.to].dock.has_landed(flight.receipt)) return;
   *flight.completion = true;
   flight.phase = flight.phase == Phase::reading ? Phase::read : Phase::done;
   if (flight.phase == Phase::done && flight.staged && --port.staged_flights == 0) {

@@ -3,8 +3,6 @@
 // held back until the wire would have carried its last byte.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include <atomic>
 #include <deque>
 #include <list>
@@ -13,17 +11,10 @@
 #include <optional>
 #include <random>
 #include <string>
-#include <vector>
+
+#include "link/dock.h"
 
 namespace cuco::link {
-
-struct Signal {
-  uint64_t* word = nullptr;
-  uint64_t add = 0;
-  // The word's value so far, where the link is its only writer. A stream can then store the sum,
-  // which is quicker than a kernel that adds.
-  uint64_t* mirror = nullptr;
-};
 
 struct Transfer {
   int from, to;
@@ -52,6 +43,11 @@ class Link {
   void begin_batch(bool hostile, double hold_s, uint64_t seed);
   uint64_t bytes_sent(int rank) const { return ports_[rank].bytes_sent; }
 
+  // When a rank's wire was busy, in seconds of the steady clock. Taking them ends the keeping.
+  using Bookings = std::vector<std::pair<double, double>>;
+  void keep_bookings();
+  Bookings take_bookings(int rank);
+
   Completion start(const Transfer& transfer);
 
   // Moves on the transfers that `rank` has started. NCCL's proxy threads call it as they poll.
@@ -73,30 +69,30 @@ class Link {
     double read_at, land_at;
     bool staged = false;
     Phase phase = Phase::waiting;
-    cudaEvent_t event = nullptr;
+    uint64_t receipt = 0;  // of the receiver's dock, while reading or landing
   };
 
   struct Port {
     std::mutex sending;  // guards what follows
     std::list<Flight> flights;
-    std::vector<cudaEvent_t> spare_events;
     std::mt19937_64 random;
     char* staging;
     size_t staged_bytes = 0;
     int staged_flights = 0;
     double out_free_at = 0;
+    std::optional<Bookings> bookings;
     std::atomic<uint64_t> bytes_sent = 0;
 
     std::mutex receiving;  // likewise
-    cudaStream_t inbound;
     double in_free_at = 0;
+
+    Dock dock;
   };
 
   Link(int ranks, double bytes_per_second);
   double book(const Transfer& transfer, double now);
   void stage(Port& port, Flight& flight);
-  void land(Port& port, Flight& flight);
-  void record(Port& port, Flight& flight);
+  void land(Flight& flight);
   void retire_if_done(Port& port, Flight& flight);
 
   const double bytes_per_second_;

@@ -1,0 +1,37 @@
+#include "link/dock.h"
+
+#include "runner/failure.h"
+#include "runner/kernels.h"
+
+namespace cuco::link {
+
+Dock::Dock() {
+  int lowest, highest;
+  CUCO_CHECK(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
+  CUCO_CHECK(cudaStreamCreateWithPriority, &stream_, cudaStreamNonBlocking, highest);
+  CUCO_CHECK(cudaHostAlloc, (void**)&last_receipt_, sizeof *last_receipt_, cudaHostAllocMapped);
+  *last_receipt_ = 0;
+}
+
+uint64_t Dock::land(void* dst, const void* src, size_t bytes, const Signal& signal) {
+  const std::lock_guard lock(mutex_);
+  if (bytes) copy(dst, src, bytes);
+  if (signal.mirror) {
+    CUCO_DRIVER(cuStreamWriteValue64, stream_, CUdeviceptr(signal.word),
+                *signal.mirror += signal.add, 0);
+  } else if (signal.word) {
+    runner::enqueue_add(signal.word, signal.add, stream_);
+  }
+  return receipts_ + 1;
+}
+
+void Dock::send_receipt() {
+  const std::lock_guard lock(mutex_);
+  CUCO_DRIVER(cuStreamWriteValue64, stream_, CUdeviceptr(last_receipt_), ++receipts_, 0);
+}
+
+void Dock::copy(void* dst, const void* src, size_t bytes) {
+  CUCO_CHECK(cudaMemcpyAsync, dst, src, bytes, cudaMemcpyDefault, stream_);
+}
+
+}  // namespace cuco::link
