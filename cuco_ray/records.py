@@ -121,6 +121,24 @@ class Wait:
     end_ms: float  # of the last
 
 
+class Activity(StrEnum):
+    COMPUTE = "compute"
+    TRANSFER = "transfer"
+    WAIT = "wait"
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of one rank's work, in the same round as its waits."""
+
+    rank: int
+    lane: str  # one of its streams, or a wire that it sends on
+    activity: Activity
+    what: str  # the kernel or the call
+    start_ms: float
+    end_ms: float
+
+
 @dataclass(frozen=True)
 class Verdict:
     """The judge's word on one candidate. Only a verified one has figures."""
@@ -135,6 +153,7 @@ class Verdict:
     rounds: tuple[tuple[float, ...], ...] = ()  # ms, by timed round and rank
     waits: tuple[Wait, ...] = ()
     evaluator: str | None = None  # on a cluster, the group that judged it
+    spans: tuple[Span, ...] = ()  # only of host.cu's calibration, and of a confirmed candidate
 
     @property
     def verified(self) -> bool:

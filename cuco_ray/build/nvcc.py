@@ -11,13 +11,15 @@ from cuco_ray.build.toolchain import Target, run_tool
 from cuco_ray.paths import NATIVE
 
 _RUNTIME = (NATIVE / "runner", NATIVE / "link")
-# The runner checks the stream of each launch, and hastens an exit; see runner/launch_guard.cc.
+# The runner checks the stream of each launch, traces it and hastens an exit. See launch_guard.cc
+# and library_calls.cc in native/runner.
 _GUARDED = (
-    "__cudaPushCallConfiguration",
-    "cudaLaunchKernel",
-    "cudaLaunchKernelExC",
-    "cudaLaunchCooperativeKernel",
-    "exit",
+    *("__cudaPushCallConfiguration", "__cudaLaunchKernel", "cudaLaunchKernel"),
+    *("cudaLaunchKernelExC", "cudaLaunchCooperativeKernel", "exit"),
+    *("ncclAllGather", "ncclAllReduce", "ncclAlltoAll", "ncclBcast", "ncclBroadcast", "ncclGather"),
+    *("ncclRecv", "ncclReduce", "ncclReduceScatter", "ncclScatter", "ncclSend"),
+    *("ncclGroupStart", "ncclGroupEnd", "cublasGemmEx", "cublasGemmStridedBatchedEx"),
+    *("cublasHgemm", "cublasSgemm_v2", "cublasSgemmStridedBatched"),
 )
 
 

@@ -90,7 +90,8 @@ class Examiner:
         self._rig.step_s = stats.step_ms(laps) / 1e3
         if (declared := self._workload.cost.link_bytes) is not None:
             sent = evaluate(declared, self._workload.dims)
-        verdict = self._verified(build, laps, laps)
+        waits = self._rig.waits(self._baseline)
+        verdict = replace(self._verified(build, laps, laps), waits=waits, spans=self._rig.spans())
         group, link_ms = self._rig.group, sent / self._topology.link_bytes_per_ms
         return Calibration(
             group.device, group.sm_count, replace(verdict, stage=Stage.TIME), None, link_ms
@@ -118,7 +119,8 @@ class Examiner:
                 self._enter(Stage.CONFIRM)
                 soak = self._schedule.soak(self._settings.soak_rounds, hold_ms, self._rig.random)
                 self._run_checked(program, soak)
-                return self._measure(build, program, self._settings.confirm_rounds)
+                verdict = self._measure(build, program, self._settings.confirm_rounds)
+                return replace(verdict, spans=self._rig.spans())
             except Wrong as wrong:
                 return Verdict(
                     Status.WRONG_RESULT, self._stage, self._topology.simulated, str(wrong)

@@ -95,7 +95,8 @@ def _unique_id(library: Path, panel: Panel) -> bytes:
 
 def _needs_rehearsal(library: bytes) -> bool:
     """cuBLAS loads a kernel at its first use. A step that waits on the host cannot be rehearsed."""
-    return b"libcublas" in library and not re.search(rb"cuda(\w+Synchronize|Memcpy)\0", library)
+    calls_cublas = b"libcublas" in library or b"__wrap_cublas" in library
+    return calls_cublas and not re.search(rb"cuda(\w+Synchronize|Memcpy)\0", library)
 
 
 def _bind(library: bytes, node: int) -> bytes:

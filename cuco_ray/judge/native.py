@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuco_ray.errors import UserError
+from cuco_ray.judge import timeline
 from cuco_ray.judge.fabric import Offer
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import Round
-from cuco_ray.records import Status, Wait
+from cuco_ray.records import Span, Status, Wait
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Library
 from cuco_ray.workload.model import Limits
@@ -120,6 +121,7 @@ _Wait = _struct(
     start_ms=c_double,
     end_ms=c_double,
 )
+_Span = _struct(rank=c_int, lane=c_int, what=ctypes.c_char * 64, start=c_double, end=c_double)
 
 
 def _array(kind: Any, items: Sequence[Any]) -> Any:
@@ -224,6 +226,15 @@ class Group:
             Wait(w.rank, w.what.decode(), w.peer, w.count, w.total_ms, w.start_ms, w.end_ms)
             for w in found[: count.value]
         )
+
+    def spans(self) -> list[Span]:
+        """Of the round that was traced last."""
+        found, count = POINTER(_Span)(), c_int()
+        self._call("cuco_spans", ctypes.byref(found), ctypes.byref(count))
+        return [
+            timeline.span(s.rank, s.lane, s.what.decode(errors="replace"), s.start, s.end)
+            for s in found[: count.value]
+        ]
 
     def _call(self, function: str, *arguments: Any) -> None:
         self._arguments = arguments  # after a failure, ranks may still be reading them

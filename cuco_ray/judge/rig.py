@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cuco_ray.errors import UserError
+from cuco_ray.judge import timeline
 from cuco_ray.judge.native import Group, GroupLost, Job, Lap, Move
 from cuco_ray.judge.oracle import Oracle, PerRank
 from cuco_ray.judge.panel import Panel
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import Round, describe_dims
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import Wait
+from cuco_ray.records import Span, Wait
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Role, Workload
 
@@ -112,6 +113,11 @@ class Rig:
         self.panel.meet()
         waits = self.group.trace(self._job(trace), self._patience_s([trace]))
         return tuple(self.panel.join(wait for wait in waits if wait.rank in self.panel.ranks))
+
+    def spans(self) -> tuple[Span, ...]:
+        """From the same round as the last waits."""
+        own = (span for span in self.group.spans() if span.rank in self.panel.ranks)
+        return tuple(self.panel.join(timeline.merged(own)))
 
     def _run(self, jobs: Sequence[Job], hostile: bool, seed: int, patience_s: float) -> list[Lap]:
         self.panel.meet()  # or a node that is still drawing inputs would look like a hang

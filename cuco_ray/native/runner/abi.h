@@ -93,6 +93,15 @@ struct CucoWait {
   double total_ms, start_ms, end_ms;
 };
 
+// A stretch of one rank's work, on one of its streams or wires. Times are from the step's start.
+enum CucoLane : int { kCucoNvlink = -2, kCucoLink = -1, kCucoStream = 0 };  // side streams follow
+struct CucoSpan {
+  int rank;
+  int lane;
+  char what[64];
+  double start_ms, end_ms;
+};
+
 const char* cuco_message();
 
 int cuco_open(const CucoGroup* group, CucoDevice* device);
@@ -117,4 +126,7 @@ int cuco_run(const CucoRound* rounds, int count, bool hostile, uint64_t seed, do
 
 // Runs one gated round with the device library's waits logged. `waits` lasts until the next call.
 int cuco_trace(const CucoRound* round, double timeout_s, const CucoWait** waits, int* count);
+
+// What ran when, in the round that was traced last.
+int cuco_spans(const CucoSpan** spans, int* count);
 }

@@ -7,6 +7,8 @@
 namespace cuco::runner {
 namespace {
 
+constexpr double kTraceLeadMs = 2;
+
 std::string graph_key(const CucoRound& round) {
   std::string key = text(round.program);
   for (int i = 0; i < round.shape.count; ++i) key += text(' ', round.shape.dims[i].value);
@@ -86,7 +88,10 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
 
   if (held && round.held_side < 0) enqueue_hold(round.hold_ms, stream);
   enqueue_moves(round.before, round.before_count, station_.rank, station_.sm_count, stream);
+  // The host gets a lead, as it has in a batch of timed rounds.
+  if (station_.recorder.is_armed()) enqueue_hold(kTraceLeadMs, stream);
   if (round.gated) pass_gate();
+  if (station_.recorder.is_armed()) station_.recorder.start(stream);
   marks.start = mark(stream);
   if (held && round.held_side >= 0) {
     const cudaStream_t side = station_.side_streams.at(round.held_side);

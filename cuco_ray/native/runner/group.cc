@@ -111,10 +111,13 @@ class Group {
       Station& station = *stations_[i];
       CUCO_CHECK(cudaMemsetAsync, station.wait_log, 0, sizeof(WaitLog), station.stream);
       station.watch.log = station.wait_log;
+      station.recorder.arm();
     });
+    if (link_) link_->keep_bookings();
     std::vector<CucoLap> laps(site_.world);
     std::vector<uint64_t> link_bytes(site_.world);
     run(round, 1, false, 0, timeout_s, laps.data(), link_bytes.data());
+    collect_spans();
     waits_.clear();
     for (auto& station : stations_) {
       WaitLog log;
@@ -125,7 +128,25 @@ class Group {
     return waits_;
   }
 
+  const Spans& spans() const { return spans_; }
+
  private:
+  void collect_spans() {
+    const auto tables = std::make_shared<std::vector<Spans>>(ranks_);
+    threads_.run([=](int i) {
+      Spans& own = (*tables)[i];
+      Station& station = *stations_[i];
+      const double origin_s = station.recorder.finish(station.rank, station.stream, own);
+      if (!link_) return;
+      for (const auto& [start_s, end_s] : link_->take_bookings(station.rank)) {
+        own.add(station.rank, kCucoLink, "sending", (start_s - origin_s) * 1e3,
+                (end_s - origin_s) * 1e3);
+      }
+    });
+    spans_.clear();
+    for (const Spans& theirs : *tables) spans_.insert(spans_.end(), theirs.begin(), theirs.end());
+  }
+
   void check_faults() const {
     if (const auto error = link_ ? link_->error() : std::nullopt) throw Failure(kCucoCrash, *error);
     std::string report;
@@ -177,6 +198,7 @@ class Group {
   std::vector<Programs> programs_;
   std::deque<Batch> batches_;
   std::vector<CucoWait> waits_;
+  Spans spans_;
   unsigned long long* gate_ = nullptr;
   int loaded_ = 0;
 };
@@ -239,4 +261,10 @@ int cuco_trace(const CucoRound* round, double timeout_s, const CucoWait** waits,
     *waits = found.data();
     *count = found.size();
   });
+}
+
+int cuco_spans(const CucoSpan** spans, int* count) {
+  *spans = group->spans().data();
+  *count = group->spans().size();
+  return kCucoOk;
 }

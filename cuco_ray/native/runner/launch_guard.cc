@@ -1,20 +1,35 @@
-// Candidates are linked with --wrap, so their launches come through here. A kernel on the default
-// stream would run on every rank's SMs, and outside the timed stream.
+// A kernel on the default stream would run on every rank's SMs, and outside the timed stream.
+#include "runner/launch_guard.h"
+
 #include <unistd.h>
 
-#include "runner/station.h"
+#include "runner/names.h"
 
 namespace cuco::runner {
 namespace {
 
-thread_local const Station* guarded = nullptr;
+thread_local Station* guarded = nullptr;
 thread_local bool strayed = false;
 
 void note_launch(cudaStream_t stream) { strayed |= guarded && !guarded->owns(stream); }
 
+// `function` is a kernel's host function, or its handle.
+std::string name_of(const void* function) {
+  const char* mangled = nullptr;
+  if (cudaFuncGetName(&mangled, function) == cudaSuccess) return short_name(mangled);
+  cudaGetLastError();
+  return "kernel";
+}
+
+template <typename Call>
+cudaError_t launch(const void* kernel, cudaStream_t stream, Call call) {
+  note_launch(stream);
+  return recorded(stream, [kernel] { return name_of(kernel); }, call);
+}
+
 }  // namespace
 
-LaunchGuard::LaunchGuard(const Station& station) {
+LaunchGuard::LaunchGuard(Station& station) {
   guarded = &station;
   strayed = false;
 }
@@ -23,8 +38,11 @@ LaunchGuard::~LaunchGuard() { guarded = nullptr; }
 
 bool LaunchGuard::tripped() const { return strayed; }
 
+Station* LaunchGuard::station() { return guarded; }
+
 }  // namespace cuco::runner
 
+using cuco::runner::launch;
 using cuco::runner::note_launch;
 
 extern "C" {
@@ -40,20 +58,30 @@ unsigned __wrap___cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared
 
 cudaError_t __wrap_cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args,
                                     size_t shared, cudaStream_t stream) {
-  note_launch(stream);
-  return cudaLaunchKernel(kernel, grid, block, args, shared, stream);
+  return launch(kernel, stream,
+                [&] { return cudaLaunchKernel(kernel, grid, block, args, shared, stream); });
+}
+
+// Where <<<...>>> ends up since CUDA 13.
+[[gnu::weak]] cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block,
+                                             void** args, size_t shared, cudaStream_t stream);
+
+cudaError_t __wrap___cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** args,
+                                      size_t shared, cudaStream_t stream) {
+  return launch(kernel, stream,
+                [&] { return __cudaLaunchKernel(kernel, grid, block, args, shared, stream); });
 }
 
 cudaError_t __wrap_cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block,
                                                void** args, size_t shared, cudaStream_t stream) {
-  note_launch(stream);
-  return cudaLaunchCooperativeKernel(kernel, grid, block, args, shared, stream);
+  return launch(kernel, stream, [&] {
+    return cudaLaunchCooperativeKernel(kernel, grid, block, args, shared, stream);
+  });
 }
 
 cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
                                        void** args) {
-  note_launch(config->stream);
-  return cudaLaunchKernelExC(config, kernel, args);
+  return launch(kernel, config->stream, [&] { return cudaLaunchKernelExC(config, kernel, args); });
 }
 
 // An orderly exit would wait for the peers' kernels, and look like their deadlock.

@@ -1,6 +1,7 @@
 #include "runner/program.h"
 
 #include "cuco/detail/provisions.h"
+#include "runner/launch_guard.h"
 
 namespace cuco::runner {
 namespace {

@@ -64,6 +64,7 @@ Station::Station(const CucoGroup& group, const Site& site, int rank)
   warm_up(*this);
   watch = make_watch(group.wait_deadline_s);
   CUCO_CHECK(cudaMalloc, &wait_log, sizeof *wait_log);
+  recorder.allocate();
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   // The one setting that reaches a NET plugin: it picks the emulated wire.
@@ -123,6 +124,11 @@ void Station::meet_other_nodes() const {
   if (site.emulated) return;
   enqueue_rendezvous();
   CUCO_CHECK(cudaStreamSynchronize, stream);
+}
+
+int Station::lane_of(cudaStream_t other) const {
+  if (other == stream) return kCucoStream;
+  return 1 + (std::find(side_streams.begin(), side_streams.end(), other) - side_streams.begin());
 }
 
 bool Station::owns(cudaStream_t other) const {

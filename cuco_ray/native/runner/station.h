@@ -8,6 +8,7 @@
 
 #include "cuco/rank.h"
 #include "cuco/wait_log.h"
+#include "runner/recorder.h"
 #include "runner/site.h"
 
 namespace cuco::runner {
@@ -32,6 +33,7 @@ struct Station {
 
   // Whether `stream` is this rank's to launch on.
   bool owns(cudaStream_t stream) const;
+  int lane_of(cudaStream_t stream) const;  // as in CucoSpan
 
   const Site& site;
   const NcclCopy& nccl;
@@ -48,17 +50,10 @@ struct Station {
   Memory cublas_workspace;
   Watch watch;
   WaitLog* wait_log;  // what watch.log is in a traced round
+  Recorder recorder;
 
   std::map<std::string, Memory, std::less<>> buffers;
   std::vector<Scratch> spare_scratch;
-};
-
-// While it lives, a kernel that the calling thread launches outside `station`'s streams is a fault.
-class LaunchGuard {
- public:
-  explicit LaunchGuard(const Station& station);
-  ~LaunchGuard();
-  bool tripped() const;
 };
 
 }  // namespace cuco::runner

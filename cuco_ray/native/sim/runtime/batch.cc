@@ -107,7 +107,10 @@ void run_batch(std::map<int, Program>& programs, const CucoRound* rounds, int co
       enqueue_moves(stream, round.before, round.before_count);
       if (round.gated) enqueue_gate(stream, gate);
       stream.push([&station, &round, i, log = instance.watch.log](Action done) {
-        if (log) log->origin_ns = timeline.now / kNs;
+        if (log) {
+          log->origin_ns = timeline.now / kNs;
+          station.device.start_trace();
+        }
         station.round = &round;
         station.temper = temper_of(round, i);
         done();

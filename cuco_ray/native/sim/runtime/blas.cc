@@ -95,6 +95,8 @@ class GemmGrid : public Grid {
     retire(sm, sm.tensor.serve(timeline.now, flops * each));
   }
 
+  std::string title() const override { return "cuBLAS"; }
+
   void finish() override {
     if (reads_late_) compute();
     const Gemm& g = gemm_;

@@ -68,6 +68,7 @@ class KernelGrid : public Grid {
   KernelGrid(Station& station, std::shared_ptr<const Launch> launch);
   void start(uint64_t block, Sm& sm) override;
   void describe_waits(std::vector<std::string>& lines) const override;
+  std::string title() const override { return launch->kernel->name; }
 
   Station& station;
   const std::shared_ptr<const Launch> launch;

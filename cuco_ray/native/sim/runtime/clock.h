@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 namespace cuco::sim {
@@ -78,10 +79,16 @@ class Timeline {
 // Something that serves one request at a time: a wire, a memory bus, an SM's tensor cores.
 struct Pipe {
   Time free_at = 0;
+  std::optional<std::vector<std::pair<Time, Time>>> busy;  // kept in a traced round
 
   // Returns when the request is through.
   Time serve(Time arrival, double duration) {
-    return free_at = std::max(free_at, arrival) + Time(duration);
+    const Time start = std::max(free_at, arrival);
+    if (busy && duration > 0) {
+      if (busy->empty() || busy->back().second < start) busy->emplace_back(start, start);
+      busy->back().second = start + Time(duration);
+    }
+    return free_at = start + Time(duration);
   }
 };
 

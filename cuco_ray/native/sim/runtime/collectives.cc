@@ -165,6 +165,10 @@ class CollectiveGrid : public Grid {
     for (Posted& posted : posted_) post(posted);
   }
 
+  std::string title() const override {
+    return text(posted_[0].call.name, posted_.size() > 1 ? " group" : "");
+  }
+
   void describe_waits(std::vector<std::string>& lines) const override {
     for (const Posted& posted : posted_) {
       const Call& call = posted.call;

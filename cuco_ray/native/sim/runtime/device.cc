@@ -28,7 +28,7 @@ Device::Device() : sms_(profile.sm_count) {}
 void Device::launch(std::unique_ptr<Grid> grid) {
   grid->device = this;
   auto place = grids_.begin();
-  while (place != grids_.end() && (*place)->urgent >= grid->urgent) ++place;
+  while (place != grids_.end() && (*place)->is_urgent() >= grid->is_urgent()) ++place;
   grids_.insert(place, std::move(grid));
   dispatch();
 }
@@ -38,6 +38,7 @@ void Device::retire(Grid& grid, Sm& sm) {
   sm.threads -= threads_taken(grid.footprint);
   sm.shared -= grid.footprint.shared + kReservedShared;
   if (++grid.finished == grid.blocks) {
+    if (traced_from_) runs_.push_back({grid.lane, grid.title(), grid.started_at, timeline.now});
     grid.finish();
     grid.on_finish();
     grids_.erase(std::find_if(grids_.begin(), grids_.end(), [&](auto& g) { return &*g == &grid; }));
@@ -54,6 +55,7 @@ void Device::dispatch() {
       ++sm->blocks;
       sm->threads += threads_taken(grid->footprint);
       sm->shared += grid->footprint.shared + kReservedShared;
+      if (grid->started == 0) grid->started_at = timeline.now;
       grid->start(grid->started++, *sm);
     }
   }
@@ -84,5 +86,20 @@ void Device::describe_waits(std::vector<std::string>& lines) const {
 }
 
 void Device::rewind() { *this = Device(); }
+
+void Device::start_trace() {
+  traced_from_ = timeline.now;
+  for (Pipe* wire : {&link, &node}) wire->busy.emplace();
+}
+
+void Device::list_spans(int rank, runner::Spans& spans) const {
+  const auto add = [&](int lane, const std::string& what, Time start, Time end) {
+    spans.add(rank, lane, what, double(start - *traced_from_) / kMs,
+              double(end - *traced_from_) / kMs);
+  };
+  for (const Run& run : runs_) add(run.lane, run.title, run.start, run.end);
+  for (const auto& [start, end] : *link.busy) add(kCucoLink, "sending", start, end);
+  for (const auto& [start, end] : *node.busy) add(kCucoNvlink, "sending", start, end);
+}
 
 }  // namespace cuco::sim

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/spans.h"
 #include "sim/runtime/clock.h"
 
 namespace cuco::sim {
@@ -36,18 +37,21 @@ class Grid {
   // The block is resident until the grid calls retire() for it.
   virtual void start(uint64_t block, Sm& sm) = 0;
   virtual void finish() {}
+  virtual std::string title() const { return name; }  // in a timeline
 
   // For a deadlock report: what its resident blocks wait for.
   virtual void describe_waits(std::vector<std::string>& lines) const {}
 
   void retire(Sm& sm, Time time);
+  bool is_urgent() const { return lane > 0; }
 
   const std::string name;
   const Footprint footprint;
   const uint64_t blocks;
   uint64_t most_resident, started = 0, finished = 0;
   Device* device = nullptr;
-  bool urgent = false;
+  int lane = 0;  // the index of its stream
+  Time started_at = 0;
   Action on_finish;
 };
 
@@ -60,6 +64,10 @@ class Device {
   void describe_waits(std::vector<std::string>& lines) const;
   void rewind();
 
+  // From now until the next rewind, it notes when its grids run and when its wires are busy.
+  void start_trace();
+  void list_spans(int rank, runner::Spans& spans) const;
+
   Pipe memory, node, link, proxy;
   double tensor_flops = 0;  // spent so far
   uint64_t link_bytes = 0;  // sent in this batch
@@ -70,6 +78,14 @@ class Device {
 
   std::vector<Sm> sms_;
   std::vector<std::unique_ptr<Grid>> grids_;  // the urgent ones first, then by age
+
+  struct Run {
+    int lane;
+    std::string title;
+    Time start, end;
+  };
+  std::optional<Time> traced_from_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace cuco::sim

@@ -18,6 +18,7 @@ constexpr int kProxyGin = 2;  // the ncclGinType_t that the network models
 Fixtures* fixtures;
 auto& programs = *new std::map<int, Program>;
 int programs_loaded = 0;
+cuco::runner::Spans spans;
 
 template <typename Body>
 int outcome_of(double cpu_limit_s, Body body) {
@@ -92,10 +93,18 @@ int cuco_trace(const CucoRound* round, double timeout_s, const CucoWait** waits,
     chance.hostile = false;
     run_batch(programs, round, 1, laps.data());
     found.clear();
+    spans.clear();
+    for (const Station& station : stations) station.device.list_spans(station.rank, spans);
     for (Instance& r : ranks) {
       cuco::runner::list_waits(*std::exchange(r.watch.log, nullptr), r.rank, found);
     }
     *waits = found.data();
     *count = found.size();
   });
+}
+
+int cuco_spans(const CucoSpan** found, int* count) {
+  *found = spans.data();
+  *count = spans.size();
+  return kCucoOk;
 }

@@ -1,6 +1,5 @@
 #include "sim/runtime/image.h"
 
-#include <cxxabi.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -10,32 +9,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runner/names.h"
 #include "sim/runtime/failure.h"
 #include "sim/runtime/memory.h"
 
 namespace cuco::sim {
-namespace {
-
-// "void cuco::detail::send<Directive>(int)" is "send".
-std::string short_name(const std::string& mangled) {
-  char* full = mangled.rfind("_Z", 0) ? nullptr : abi::__cxa_demangle(mangled.c_str(), 0, 0, 0);
-  if (!full) return mangled;
-  std::string name;
-  int depth = 0;
-  for (const char* c = full; *c; ++c) {
-    if (*c == '<' || *c == '(') {
-      ++depth;
-    } else if (*c == '>' || *c == ')') {
-      --depth;
-    } else if (depth == 0) {
-      name = *c == ' ' || *c == ':' ? "" : name + *c;
-    }
-  }
-  std::free(full);
-  return name;
-}
-
-}  // namespace
 
 Image::Image(const char* path) : library_(dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
   if (!library_) fail(kCucoUnsupported, "the simulator cannot load the candidate: ", dlerror());
@@ -89,7 +67,7 @@ Kernel& Image::kernel_at(const void* address) {
   Kernel& kernel = kernels_[start];
   if (!kernel.name.empty()) return kernel;
 
-  kernel.name = short_name(function.name);
+  kernel.name = runner::short_name(function.name);
   // A local variable's mangled name holds its function's.
   const std::string& name = function.name;
   const std::string scope = "Z" + (name.rfind("_Z", 0) ? text(name.size(), name) : name.substr(2));

@@ -91,7 +91,7 @@ void Station::submit(Stream& stream, Stream::Command work) {
 void Station::launch(Stream& stream, std::function<std::unique_ptr<Grid>()> make_grid) {
   submit(stream, [this, &stream, make_grid](Action done) {
     std::unique_ptr<Grid> grid = make_grid();
-    grid->urgent = stream.index > 0;
+    grid->lane = stream.index;
     grid->on_finish = done;
     device.launch(std::move(grid));
   });

@@ -1,0 +1,27 @@
+// Candidates are linked with --wrap, so their launches and their calls of cuBLAS and NCCL come
+// through the runner. build/nvcc.py lists them.
+#pragma once
+
+#include "runner/station.h"
+
+namespace cuco::runner {
+
+// While it lives, a kernel that the calling thread launches outside `station`'s streams is a fault.
+class LaunchGuard {
+ public:
+  explicit LaunchGuard(Station& station);
+  ~LaunchGuard();
+  bool tripped() const;
+
+  static Station* station();  // the calling thread's, or null
+};
+
+// Makes a call that enqueues work on `stream`. In a traced round, that becomes a span.
+template <typename Name, typename Call>
+auto recorded(cudaStream_t stream, Name name, Call call) {
+  Station* station = LaunchGuard::station();
+  if (!station || !station->recorder.is_armed() || !station->owns(stream)) return call();
+  return station->recorder.around(stream, station->lane_of(stream), name, call);
+}
+
+}  // namespace cuco::runner
