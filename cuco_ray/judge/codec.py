@@ -18,7 +18,7 @@ def is_float(dtype: str) -> bool:
 def decode(xp: ModuleType, raw: Array, dtype: str) -> Array:
     """A new flat array, from an array of bytes."""
     if dtype == "bfloat16":
-        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+        return xp.left_shift(raw.view(np.uint16), np.uint32(16), dtype=np.uint32).view(np.float32)
     if dtype.startswith("float8"):
         return xp.asarray(_float8_values(dtype))[raw]
     wider = {"float32": np.float64, "float16": np.float32}

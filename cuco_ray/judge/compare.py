@@ -89,6 +89,12 @@ def measure(xp: ModuleType, got: Array, expected: Array, least_scale: float = 0.
     return Error(_rms(xp, difference / unit), float((difference / (magnitude + unit)).max()), scale)
 
 
+def differs(raw: Array, other: Array) -> bool:
+    """Of two arrays of bytes. They are compared by words, which is much quicker."""
+    word = np.uint64 if raw.size and raw.size % 8 == 0 else np.uint8
+    return bool((raw.view(word) != other.view(word)).any())
+
+
 def fingerprint(xp: ModuleType, raw: Array) -> tuple[int, bytes]:
     """Of an array of bytes, to compare with another node's. It is made where the array is."""
     whole = raw.size // 4 * 4

@@ -10,6 +10,7 @@ from cuco_ray.judge.schedule import Round
 
 POISON = 0xFF
 _MOST = 0.9
+_CLOSE = 0.1  # of the norm: more than rounding to any type explains
 
 
 def explain(
@@ -50,7 +51,7 @@ def explain(
         measure(xp, values, old.ravel()[wrong], bound.scale).worst <= bound.worst for old in earlier
     ):
         cause = "They are an earlier round's results"
-    elif error.worst < 0.5:
+    elif error.worst < 0.5 and error.norm < _CLOSE:
         cause = f"They are close: {precision}"
     else:
         cause = "They are neither stale nor unwritten"

@@ -9,7 +9,7 @@ from statistics import median
 from cuco_ray.errors import UserError
 from cuco_ray.judge import probe, stats
 from cuco_ray.judge.fabric import Offer
-from cuco_ray.judge.inspector import Inspector, Wrong
+from cuco_ray.judge.inspector import Inspector, Trespass, Wrong
 from cuco_ray.judge.native import Lap
 from cuco_ray.judge.oracle import Oracle
 from cuco_ray.judge.panel import Panel
@@ -26,6 +26,7 @@ _LEARNING_ROUNDS = 2  # per shape
 _STEADY_ROUNDS = 2  # enough where equal rounds take equal time
 # Events on two streams are stamped a little apart even when both are idle.
 _USUAL_OVERRUN_MS, _WORST_OVERRUN_MS = 0.05, 1.0
+_MOST_LEAKED_BYTES = 1 << 30
 
 
 class Examiner:
@@ -51,6 +52,7 @@ class Examiner:
         full = platform.timed_dims
         self._schedule = Schedule(full, workload.check_dims or (full,), topology.world)
         self._stage = Stage.CHECK
+        self._taken_at_first = 0  # after the first candidate, which warms much up
 
     def offer(self) -> Offer:
         """Also builds the probe, so that the transfers' deadline need not allow for that."""
@@ -81,6 +83,8 @@ class Examiner:
             sent = self._rig.link_bytes * self._platform.byte_scale
             try:
                 self._inspector.learn(traces)
+            except Trespass as trespass:
+                raise UserError(f"host.cu writes where it may not. {trespass}") from None
             except Wrong as wrong:
                 against = "reference.py" if self._oracle.has_reference else "its own second run"
                 raise UserError(f"host.cu disagrees with {against}. {wrong}") from None
@@ -88,7 +92,9 @@ class Examiner:
 
         (laps,) = self._time([self._baseline], self._settings.time_rounds)
         self._rig.step_s = stats.step_ms(laps) / 1e3
-        if (declared := self._workload.cost.link_bytes) is not None:
+        if self._topology.nodes == 1:
+            sent = 0  # there is no wire
+        elif (declared := self._workload.cost.link_bytes) is not None:
             sent = evaluate(declared, self._workload.dims)
         waits = self._rig.waits(self._baseline)
         verdict = replace(self._verified(build, laps, laps), waits=waits, spans=self._rig.spans())
@@ -125,6 +131,12 @@ class Examiner:
                 return Verdict(
                     Status.WRONG_RESULT, self._stage, self._topology.simulated, str(wrong)
                 )
+
+    def is_worn(self) -> bool:
+        """Whether candidates have kept so much memory that the next one should get a new runner."""
+        taken = self._platform.bytes_taken()
+        self._taken_at_first = self._taken_at_first or taken
+        return any(self._rig.panel.gather(taken - self._taken_at_first > _MOST_LEAKED_BYTES))
 
     def _check(self, program: int, replay: bool) -> float:
         """Returns a time that is longer than a whole step on the hostile link."""
@@ -169,7 +181,9 @@ class Examiner:
         timed = Round(self._schedule.full, gated=True)
         turns = [(program, timed) for _ in range(rounds) for program in programs]
         laps: dict[int, list[Lap]] = {program: [] for program in programs}
-        for batch in self._rig.run(turns, hostile=False):
+        # Beside a candidate, the baseline needs no inputs of its own.
+        trusted = self._baseline if len(programs) > 1 else None
+        for batch in self._rig.run(turns, hostile=False, trusted=trusted):
             for trace in batch:
                 if trace.program == checked:
                     self._inspector.inspect(trace)

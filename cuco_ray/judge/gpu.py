@@ -16,7 +16,7 @@ from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.errors import UserError
 from cuco_ray.judge.driver import devices_for, target_for
 from cuco_ray.judge.panel import Panel
-from cuco_ray.judge.platform import Platform
+from cuco_ray.judge.platform import Platform, resident_bytes
 from cuco_ray.judge.seat import Seat
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
@@ -68,6 +68,10 @@ def platform(workload: Workload, topology: Topology, seat: Seat | None = None) -
 
     import cupy
 
+    def bytes_taken() -> int:
+        free, total = cupy.cuda.runtime.memGetInfo()
+        return int(total - free - cupy.get_default_memory_pool().total_bytes()) + resident_bytes()
+
     sharers = panel.size if topology.time_sliced else 1
     found = Platform(
         xp=cupy,
@@ -79,6 +83,7 @@ def platform(workload: Workload, topology: Topology, seat: Seat | None = None) -
         needs_rehearsal=_needs_rehearsal,
         hosted=panel.ranks,
         nccl=cuda.nccl_version,
+        bytes_taken=bytes_taken,
     )
     return replace(found, bind=_bind) if topology.kind == "shared" else found
 

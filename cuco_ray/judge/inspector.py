@@ -7,7 +7,15 @@ from types import ModuleType
 
 from cuco_ray.errors import UserError
 from cuco_ray.judge import codec
-from cuco_ray.judge.compare import NO_ERROR, Error, bound_for, fingerprint, is_exact, measure
+from cuco_ray.judge.compare import (
+    NO_ERROR,
+    Error,
+    bound_for,
+    differs,
+    fingerprint,
+    is_exact,
+    measure,
+)
 from cuco_ray.judge.diagnosis import POISON, explain
 from cuco_ray.judge.oracle import Oracle, PerRank
 from cuco_ray.judge.platform import Array
@@ -24,6 +32,10 @@ _Replicas = dict[str, tuple[int, object]]
 
 class Wrong(Exception):
     """A round's results break the step contract."""
+
+
+class Trespass(Wrong):
+    """It wrote where it may not, whatever its outputs are."""
 
 
 class Inspector:
@@ -86,10 +98,13 @@ class Inspector:
 
     def _inspect(self, trace: Trace, expected: PerRank) -> None:
         earlier = self._earlier.setdefault(_key(trace.round.dims), [])
-        problems = chain(self._trespasses(trace), self._wrong_results(trace, expected, earlier))
-        mine = next(problems, None), self._replicas(trace, expected)
-        findings, replicas = zip(*self._panel.gather(mine), strict=True)
-        if found := next(chain(filter(None, findings), _unlike(replicas)), None):
+        trespass = next(self._trespasses(trace), None)
+        mistake = None if trespass else next(self._wrong_results(trace, expected, earlier), None)
+        mine = trespass, mistake, self._replicas(trace, expected)
+        trespasses, mistakes, replicas = zip(*self._panel.gather(mine), strict=True)
+        if found := next(filter(None, trespasses), None):
+            raise Trespass(f"In {trace.round}: {found}.")
+        if found := next(chain(filter(None, mistakes), _unlike(replicas)), None):
             raise Wrong(f"In {trace.round}: {found}.")
         earlier[:] = [expected, *earlier][:_REMEMBERED_ROUNDS]
 
@@ -113,14 +128,16 @@ class Inspector:
         }
 
     def _trespasses(self, trace: Trace) -> Iterator[str]:
-        for rank in self._panel.ranks:
-            for buffer in self._buffers:
-                name, copy = buffer.name, trace.left[rank][buffer.name]
-                if bool((copy[-GUARD_BYTES:] != POISON).any()):
-                    yield f"something wrote past the end of rank {rank}'s buffer '{name}'"
-                read_only = buffer.is_read and not buffer.is_result
-                if read_only and bool((copy[:-GUARD_BYTES] != trace.inputs[rank][name]).any()):
-                    yield f"the step changed rank {rank}'s {buffer.role} '{name}'"
+        xp, ranks = self._xp, self._panel.ranks
+        places = [(rank, b, trace.left[rank][b.name]) for rank in ranks for b in self._buffers]
+        guards = xp.concatenate([copy[-GUARD_BYTES:] for *_, copy in places])
+        overruns = (guards != POISON).reshape(len(places), -1).any(axis=1).tolist()
+        for (rank, buffer, copy), is_overrun in zip(places, overruns, strict=True):
+            if is_overrun:
+                yield f"something wrote past the end of rank {rank}'s buffer '{buffer.name}'"
+            read_only = buffer.is_read and not buffer.is_result
+            if read_only and differs(copy[:-GUARD_BYTES], trace.inputs[rank][buffer.name]):
+                yield f"the step changed rank {rank}'s {buffer.role} '{buffer.name}'"
 
     def _wrong_results(
         self, trace: Trace, expected: PerRank, earlier: list[PerRank]
@@ -128,7 +145,7 @@ class Inspector:
         for buffer in self._results:
             first = None
             for rank, raw, values in self._pairs(trace, expected, buffer):
-                copies_first = first is not None and not bool((raw != first[1]).any())
+                copies_first = first is not None and not differs(raw, first[1])
                 if first is not None and copies_first and values is first[2]:
                     continue  # the same bytes against the same reference
                 if bound := self._error(raw, values, buffer, trace):

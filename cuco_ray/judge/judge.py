@@ -119,6 +119,8 @@ class Judge:
         self._require_healthy()
         try:
             verdict: Verdict = self._call("examine", *arguments)
+            if self._call("is_worn"):
+                self.close()
         except Lost as lost:
             if self._may_be_the_nodes(lost):
                 self._require_healthy()  # only then is the failure the candidate's

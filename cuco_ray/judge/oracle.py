@@ -16,6 +16,7 @@ PerRank = list[dict[str, Array]]
 """For each rank, arrays by buffer name."""
 
 _FILE = "reference.py"
+_INDEX_HINT = ". Integer inputs are drawn from 0 to 99, unless make_inputs() draws them"
 
 
 class Oracle:
@@ -110,4 +111,5 @@ def _guarded(call: Callable[[], Any]) -> Any:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == _FILE]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)
         where = f"{_FILE}, line {line}" if line else _FILE
-        raise UserError(f"{where}: {type(error).__name__}: {error}") from None
+        hint = _INDEX_HINT if isinstance(error, IndexError) else ""
+        raise UserError(f"{where}: {type(error).__name__}: {error}{hint}") from None

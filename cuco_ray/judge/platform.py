@@ -6,10 +6,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from cuco_ray.workload import Dims
 
 Array = Any
 """A NumPy or a CuPy array."""
+
+
+def resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
 
 
 @dataclass(frozen=True)
@@ -29,3 +35,4 @@ class Platform:
     noisy: bool = True  # whether equal rounds can differ in time, so that many must be timed
     hosted: range | None = None  # the ranks that run in this process; None for all
     nccl: str = ""  # its version, if it is real
+    bytes_taken: Callable[[], int] = resident_bytes  # only its changes mean anything

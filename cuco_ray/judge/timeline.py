@@ -29,8 +29,8 @@ def merged(spans: Iterable[Span]) -> Iterator[Span]:
     ordered = sorted(spans, key=lambda s: (s.rank, s.lane, s.start_ms))
     gap_ms = max((s.end_ms for s in ordered), default=0) / _RESOLUTION
     for _, alike in groupby(ordered, lambda s: (s.rank, s.lane, s.what)):
-        run = next(alike)
-        for later in alike:
+        run, *rest = alike
+        for later in rest:
             if later.start_ms - run.end_ms < gap_ms:
                 run = replace(run, end_ms=max(run.end_ms, later.end_ms))
             else:

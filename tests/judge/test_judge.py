@@ -17,6 +17,7 @@ from cuco_ray.records import Stage, Status
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 from tests.faults.catalogue import END, FAULTS, KERNELS, RIGHT
+from tests.sim.steps import SHIFT, assert_verified, step
 
 SETTINGS = JudgeSettings(simulate_first=False)
 SIM = Topology("sim")
@@ -50,6 +51,23 @@ def test_a_step_that_never_returns_is_stopped_and_the_next_is_judged():
         verdict = judge.judge(right_then('for (;;) asm("");'))
         assert (verdict.status, verdict.ms) == (Status.TIMEOUT, None)
         assert judge.judge(RIGHT).verified
+
+
+def test_a_runner_is_replaced_when_candidates_have_leaked_too_much():
+    leaks = """#include <cstdlib>
+#include <cstring>
+extern "C" void cuco_setup(cuco::Rank&) {
+  static void* volatile kept = std::malloc(600 << 20);
+  std::memset(kept, 1, 600 << 20);
+}"""
+    workload = load_workload(SHIFT, SIM, {})
+    before = set(psutil.Process().children())
+    with LocalJudge(workload, SIM, SETTINGS) as judge:
+        runners = []
+        for source in (workload.host, workload.host, step("", leaks), workload.host):
+            assert_verified(judge.judge(source))
+            runners.append(set(psutil.Process().children()) - before)
+    assert runners[0] == runners[1] != runners[3]
 
 
 def test_a_candidate_sees_no_secret(monkeypatch):
