@@ -29,7 +29,13 @@ BEST_RESULT = Path("best/result.json")
 _UNSAVED_SHARE, _MOST_UNSAVED = 200, 4
 _QUICK_S = 1.0
 
-_KEYS = {"measurements": "candidate", "waits": "candidate", "verdicts": None, "candidates": "id"}
+_KEYS = {
+    "measurements": "candidate",
+    "waits": "candidate",
+    "spans": "candidate",
+    "verdicts": None,
+    "candidates": "id",
+}
 
 
 def choose_folder(out: Path | None, workload: str) -> Path:
@@ -129,6 +135,8 @@ class RunFolder:
         self._tables["candidates"].put(candidate.id, [row])
         self._tables["measurements"].put(candidate.id, tables.measurement_rows(*judged))
         self._tables["waits"].put(candidate.id, tables.wait_rows(*judged))
+        if verdict.spans:  # few have any, so this table is seldom written
+            self._tables["spans"].put(candidate.id, tables.span_rows(*judged))
         self._tables["verdicts"].put(self._verdicts, [tables.verdict_row(row, seconds)])
         self._verdicts += 1
 

@@ -13,7 +13,7 @@ from cuco_ray.errors import UserError
 from cuco_ray.results.folder import CONFIG, SEARCH_STATE, SUMMARY
 from cuco_ray.results.remote import local_copy, uri_of
 from cuco_ray.results.storage import read_file, table_files
-from cuco_ray.results.tables import FORMAT_VERSION, SCHEMAS
+from cuco_ray.results.tables import ADDED_LATER, FORMAT_VERSION, SCHEMAS
 
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
 _SUMMARY_KEYS = (
@@ -32,6 +32,9 @@ class Run:
     verdicts: pd.DataFrame = field(repr=False)
     waits: pd.DataFrame = field(repr=False)
     llm_calls: pd.DataFrame = field(repr=False)
+    spans: pd.DataFrame = field(
+        repr=False, default_factory=SCHEMAS["spans"].empty_table().to_pandas
+    )
 
 
 def load_run(folder: str | Path) -> Run:
@@ -91,7 +94,8 @@ def _table(folder: Path, name: str) -> pd.DataFrame:
     """With every column of this release: one that was added since the run is null."""
     parts = [SCHEMAS[name].empty_table()]
     try:
-        for path in table_files(folder, name):
+        is_absent = name in ADDED_LATER and not (folder / f"{name}.parquet").exists()
+        for path in [] if is_absent else table_files(folder, name):
             parts.append(stored := read_file(path))
             if version := (stored.schema.metadata or {}).get(b"format_version"):
                 _require_known(path, version.decode(errors="replace"))

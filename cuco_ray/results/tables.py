@@ -95,13 +95,28 @@ WAITS = pa.schema(
     ]
 )
 
+SPANS = pa.schema(
+    [
+        ("candidate", pa.int64()),
+        ("rank", pa.int32()),
+        ("lane", pa.string()),
+        ("activity", pa.string()),
+        ("what", pa.string()),
+        ("start_ms", pa.float64()),
+        ("end_ms", pa.float64()),
+        ("label", pa.string()),
+    ]
+)
+
 SCHEMAS = {
     "candidates": CANDIDATES,
     "measurements": MEASUREMENTS,
     "verdicts": VERDICTS,
     "waits": WAITS,
     "llm_calls": LLM_CALLS,
+    "spans": SPANS,
 }
+ADDED_LATER = ("spans",)  # runs of the first release lack these
 
 
 def as_table(name: str, rows: Iterable[Row]) -> pa.Table:
@@ -162,3 +177,7 @@ def verdict_row(judged: Row, seconds: float) -> Row:
 
 def wait_rows(candidate: Candidate, verdict: Verdict, label: str) -> list[Row]:
     return [{"candidate": candidate.id, **asdict(wait), "label": label} for wait in verdict.waits]
+
+
+def span_rows(candidate: Candidate, verdict: Verdict, label: str) -> list[Row]:
+    return [{"candidate": candidate.id, **vars(span), "label": label} for span in verdict.spans]

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, replace
 from random import Random
 
-from cuco_ray.records import Calibration, Candidate, Origin, Stage, Status, Wait
+from cuco_ray.records import Activity, Calibration, Candidate, Origin, Span, Stage, Status, Wait
 from cuco_ray.results import RunFolder, Summary, Timed
 from cuco_ray.search.tree import Forecast, Node
 from cuco_ray.space import Directive
@@ -49,6 +49,11 @@ def write_plans(path, *plans):
 
 
 WAITS = (Wait(0, "arrival", 1, 4, 0.3, 0.7, 1.2), Wait(1, "arrival", 0, 4, 0.2, 0.8, 1.1))
+SPANS = (
+    Span(0, "link", Activity.TRANSFER, "sending", 0.1, 1.2),
+    Span(0, "stream", Activity.COMPUTE, "fused", 0.0, 0.7),
+    Span(0, "stream", Activity.WAIT, "close_exchange", 0.7, 1.2),
+)
 STORY = [
     (candidate(1), took(2.0)),
     (candidate(2, 1, sync="barrier"), took(3.125)),
@@ -57,6 +62,6 @@ STORY = [
     (candidate(5, 3, chunks=3), rejected(Status.COMPILE_ERROR, Stage.COMPILE)),
     (candidate(6, 2, sync="counter"), rejected()),
     (candidate(7, 2, sync="counter", chunks=4), rejected()),
-    (candidate(10, 3, 2, chunks=8), replace(took(1.25, confirmed=True), waits=WAITS)),
+    (candidate(10, 3, 2, chunks=8), replace(took(1.25, confirmed=True), waits=WAITS, spans=SPANS)),
 ]
 WINNER = 10

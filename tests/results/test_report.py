@@ -5,6 +5,7 @@ import pytest
 from cuco_ray.api import UserError, load_run, write_report
 from cuco_ray.results.report import analysis
 from cuco_ray.results.report.analysis import Effect
+from cuco_ray.results.report.lanes import timeline_lanes
 from tests.fakes.landscape import rejected
 from tests.results.runs import STORY, WINNER, candidate, took, write_plans, write_run
 from tests.results.test_reader import edit_summary
@@ -71,6 +72,19 @@ def test_a_run_without_a_winner_claims_none(tmp_path, judged, state, words):
     assert words in page
     assert "x over host.cu" not in page
     assert 'id="timeline"' not in page
+
+
+def test_the_timeline_has_a_lane_for_each_stream_and_wire_or_else_the_whole_step(tmp_path):
+    lanes = timeline_lanes(load_run(write_run(tmp_path, STORY, WINNER)))
+    assert [(la.program, la.rank, la.name, [bar[2] for bar in la.bars]) for la in lanes] == [
+        ("host.cu", 0, "step", ["whole step"]),
+        ("host.cu", 1, "step", ["whole step"]),
+        ("winner", 0, "stream", ["compute", "wait"]),
+        ("winner", 0, "link", ["transfer"]),
+        ("winner", 0, "in-kernel waits", ["first wait to last"]),
+        ("winner", 1, "step", ["whole step"]),
+        ("winner", 1, "in-kernel waits", ["first wait to last"]),
+    ]
 
 
 def test_a_damaged_summary_leaves_the_old_report(tmp_path):

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 
 import matplotlib as mpl
@@ -13,10 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cuco_ray.results.reader import Run
-from cuco_ray.results.report.analysis import ancestry, attempts, winners_waits
+from cuco_ray.results.report.analysis import ancestry, attempts
+from cuco_ray.results.report.lanes import STEP, WAITS, Bar, timeline_lanes
 
 _BLUE, _GREEN, _ORANGE, _RED, _GREY = "#2563eb", "#15803d", "#d97706", "#dc2626", "#9ca3af"
 _MOST_SHAPES = 1000  # beyond this, pixels are smaller than vectors
+_FILLS = {"compute": _BLUE, "transfer": _GREEN, "wait": _ORANGE, WAITS: "#fcd9a0", STEP: _GREY}
+_LETTERS_ACROSS = 130  # of a bar's name, over the whole timeline
 
 
 def _chart(draw: Callable[[Run, Axes], bool]) -> Callable[[Run], str | None]:
@@ -96,29 +99,41 @@ def lineage(run: Run, axes: Axes) -> bool:
 
 @_chart
 def timeline(run: Run, axes: Axes) -> bool:
-    """Each rank's step, and for the winner a row for each kind of wait that it recorded."""
-    waits = winners_waits(run)
-    if waits.empty:
+    """A row for each stream and wire of each rank, and a gap between programs."""
+    rows = timeline_lanes(run)
+    if not rows:
         return False
-    steps = run.measurements.groupby(["candidate", "rank"]).ms.median()
-    rows = [
-        (f"{name}, rank {rank}", 0.0, ms, f"{name}'s step", color, int(id != 0), rank)
-        for id, name, color in ((0, "host.cu", _GREY), (ancestry(run)[0], "winner", _BLUE))
-        for rank, ms in steps.get(id, pd.Series()).items()
-    ]
-    spans = waits.groupby(["rank", "what"]).agg(start=("start_ms", "min"), end=("end_ms", "max"))
-    rows += [
-        (f"waits for {what}"[:56], span.start, span.end, "first wait to last", _ORANGE, 1, rank)
-        for (rank, what), span in spans.iterrows()
-    ]
-    rows.sort(key=lambda row: row[-2:])
-    named = set()
-    for y, (_, start, end, kind, color, *_) in enumerate(rows):
-        label = kind if kind not in named else None
-        axes.barh(y, end - start, left=start, color=color, edgecolor=color, label=label)
-        named.add(kind)
-    axes.set_yticks(range(len(rows)), [row[0] for row in rows])
-    axes.set(xlabel="ms from the start of the step", ylim=(len(rows) - 0.4, -0.6))
+    whole_ms = max(end for row in rows for _, end, *_ in row.bars)
+    named, ys, y = set(), [], 0.0
+    for row, above in zip(rows, [None, *rows], strict=False):
+        if above is None or row.program != above.program:
+            y += 1.4
+            axes.text(0, y - 0.05, row.program, fontweight="bold", va="center")
+        elif row.rank != above.rank:
+            y += 0.35
+        ys.append(y := y + 1)
+        for activity, fill in _FILLS.items():
+            if bars := [
+                (start, end - start) for start, end, kind, _ in row.bars if kind == activity
+            ]:
+                label = activity if activity not in named else None
+                axes.broken_barh(bars, (y - 0.42, 0.84), color=fill, linewidth=0.3, label=label)
+                named.add(activity)
+        for start, end, activity, name in _with_room(row.bars, whole_ms):
+            ink = "black" if activity == WAITS else "white"
+            axes.text((start + end) / 2, y, name, color=ink, size=7.5, ha="center", va="center")
+    axes.set_yticks(ys, [f"rank {row.rank}, {row.name}" for row in rows])
+    axes.set(xlabel="ms from the start of the step", xlim=(0, 1.01 * whole_ms), ylim=(y + 0.7, 0.7))
     assert isinstance(axes.figure, Figure)
-    axes.figure.set_figheight(0.9 + 0.22 * len(rows))
+    axes.figure.set_figheight(0.9 + 0.2 * y)
     return True
+
+
+def _with_room(bars: list[Bar], whole_ms: float) -> Iterator[Bar]:
+    """Those whose names fit on them, and cover no other's."""
+    taken_until = 0.0
+    for bar in sorted(bars):
+        start, end, _, name = bar
+        if start >= taken_until and (end - start) * _LETTERS_ACROSS > len(name) * whole_ms:
+            taken_until = end
+            yield bar
