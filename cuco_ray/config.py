@@ -92,6 +92,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "search.migrate_every": (1, 100_000),
     "search.explore": (0, 1),
     "search.lag": (1, 10_000),
+    "search.batch": (1, 64),
     "search.finalists": (1, 100),
     "search.plans_at_once": (1, 16),
     "search.patience": (1, 1000),

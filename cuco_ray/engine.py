@@ -56,7 +56,7 @@ def run(
         outset = replace(outset, hardware=Hardware.of(bench.topology, site.target.arch))
         open_judge = partial(remote_judge, site=site) if site.is_cluster else Bench.open_local_judge
         outset = with_seed(outset, bench, config, folder, observer.noted, open_judge)
-        config = replace(config, search=replace(config.search, lag=site.lag(bench, config)))
+        config = replace(config, search=site.paced(bench, config))
         tape = held.enter_context(closing(Tape(folder)))
         return _search(bench, config, outset, folder, tape, observer, site, uri_of(out or ""))
 

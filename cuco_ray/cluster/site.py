@@ -17,6 +17,9 @@ from cuco_ray.cluster.suspects import Suspects
 from cuco_ray.cluster.workers import start_evaluators
 from cuco_ray.config import Config, WorkerSettings
 from cuco_ray.labels import Selector
+from cuco_ray.search import SearchSettings
+
+_LARGEST_BATCH = 32
 
 
 class Site:
@@ -65,11 +68,11 @@ class Site:
     def for_one_group(self) -> WorkerSettings:
         return replace(self.wanted, proposers=0, compilers=1, evaluators=1)
 
-    def lag(self, bench: Bench, config: Config) -> int:
-        """Unless the user has set it, enough for each group to have one build and await one."""
+    def paced(self, bench: Bench, config: Config) -> SearchSettings:
+        """Unless the user has said otherwise, each group has one attempt and the next is ready."""
         search = config.search
         if not self.is_cluster:
-            return search.lag
+            return search
         room, lag = Demand.on_cluster(bench.topology, self.wanted, 1).room(), search.lag
         if "search.lag" not in config.given:
             lag = max(lag, 2 * (self.wanted.evaluators or min(room, search.population)))
@@ -78,7 +81,9 @@ class Site:
             key = "search.lag" if "search.lag" in config.given else "search.population"
             note += f", but only {lag} attempts are in flight; raise {key} to use them all"
         self.note(note)
-        return lag
+        if "search.batch" in config.given or lag <= SearchSettings.lag:
+            return replace(search, lag=lag)
+        return replace(search, lag=lag, batch=min(lag // 4, _LARGEST_BATCH))
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """What every search does alike. A strategy says whom it keeps, and who may be a parent."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice, repeat
 from random import Random
 from typing import Any, NamedTuple
 
@@ -38,6 +40,7 @@ class Search(ABC):
         self._founders: list[Member] = []
         self._fittest: list[Member] = []
         self._pending: dict[int, Member] = {}
+        self._litters: dict[int | None, deque[Child | None]] = {}  # by island
         self._generation = 1
 
     def seeds(self, first_id: int) -> list[Plan]:
@@ -124,7 +127,14 @@ class Search(ABC):
         return EXPLORE if self._settings.explores(self._generation) else EXPLOIT
 
     def _child(self, island: int | None) -> Child | None:
-        return next(iter(self._brood(self._parents(island), self._phase)), None)
+        """None if its brood had no more."""
+        batch, litter = self._settings.batch, self._litters.setdefault(island, deque())
+        while litter and (child := litter[0]) and child[0] in self._breeder.tried:
+            litter.popleft()  # another island has bred it too
+        if not litter:
+            brood = self._brood(self._parents(island), self._phase)
+            litter.extend(islice(chain(brood, repeat(None)), batch))
+        return litter.popleft()
 
     def _brood(self, members: Sequence[Member], phase: Phase) -> list[Child]:
         """Until a verdict is in, the seeds are the parents."""
