@@ -1,4 +1,4 @@
-"""Paths under `ray job submit`, whose working folder is a copy that goes when the job does."""
+"""What `ray job submit` tells a driver. Its working folder is a copy, which goes with the job."""
 
 import json
 import os
@@ -9,6 +9,12 @@ from cuco_ray.errors import UserError
 from cuco_ray.files import expand_home
 
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+
+
+def cluster_address() -> str | None:
+    """Of the Ray cluster to join. Ray sets it in a job."""
+    address = os.environ.get("RAY_ADDRESS", "").strip()
+    return None if address in ("", "local") else address
 
 
 def in_job() -> bool:

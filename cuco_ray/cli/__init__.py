@@ -1,7 +1,9 @@
 """The `cuco-ray` command. Each command imports what it needs, so that --help answers at once."""
 
 import io
+import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +12,7 @@ import typer
 from cuco_ray.cli.text import printable
 from cuco_ray.errors import UserError
 
-REJECTED, BAD_INPUT = 1, 2
+REJECTED, BAD_INPUT, OUR_FAULT = 1, 2, 70
 
 app = typer.Typer(
     add_completion=False,
@@ -106,6 +108,19 @@ def check(
 
 
 @app.command()
+def doctor(
+    overrides: Overrides = None,
+    config: ConfigFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check this machine or the cluster, with real transfers."""
+    from cuco_ray.cli.doctor import doctor_command
+
+    if not doctor_command(config, overrides or [], as_json):
+        raise typer.Exit(BAD_INPUT)
+
+
+@app.command()
 def space(workload: Workload, overrides: Overrides = None, config: ConfigFile = None) -> None:
     """Show the legal directives, the rules and the presets."""
     from cuco_ray.cli.space import space_command
@@ -169,6 +184,7 @@ def export(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; its threads spin
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a compiler's message can hold anything
     try:
@@ -176,3 +192,6 @@ def main() -> None:
     except UserError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except Exception:  # noqa: BLE001
+        traceback.print_exc()
+        sys.exit(OUR_FAULT)  # Python's own status would say that a candidate was rejected

@@ -1,7 +1,6 @@
 """`cuco-ray check`: the judge's whole cascade on one file. It needs Ray only on a cluster."""
 
 import json
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from cuco_ray.cli.screen import Screen, describe_ms, describe_speedup, describe_
 from cuco_ray.cli.text import printable
 from cuco_ray.config import Config, load_config
 from cuco_ray.files import read_text
+from cuco_ray.job import cluster_address
 from cuco_ray.records import Verdict
 from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
@@ -29,12 +29,8 @@ def check_command(
 ) -> bool:
     """Whether the candidate is verified."""
     config, source = load_config(config_file, overrides), read_text(file)
-    has_cluster = os.environ.get("RAY_ADDRESS", "").strip() not in ("", "local")
-    judge = (
-        _on_cluster
-        if has_cluster and (config.topology.kind != "sim" or config.workers.spread)
-        else _here
-    )
+    needs_nodes = config.topology.kind != "sim" or config.workers.spread
+    judge = _on_cluster if needs_nodes and cluster_address() else _here
     bench, verdict = judge(workload, config, source, confirm)
     verdict = replace(verdict, message=naming(file, verdict.message))
     if as_json:

@@ -1,7 +1,6 @@
 """Joining the cluster that RAY_ADDRESS names. Inside a job, Ray sets that variable."""
 
 import logging
-import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from ray.exceptions import RayError
 
 from cuco_ray.cluster.local import is_local
 from cuco_ray.errors import UserError
-from cuco_ray.job import job_variables
+from cuco_ray.job import cluster_address, job_variables
 from cuco_ray.propose.access import KEY_VARIABLE
 
 _KNOCK_S = 10
@@ -26,8 +25,7 @@ def is_joined() -> bool:
 @contextmanager
 def joined_ray() -> Iterator[None]:
     """Does nothing if no cluster is named, or if the caller has already joined one."""
-    address = os.environ.get("RAY_ADDRESS", "").strip()
-    if ray.is_initialized() or address in ("", "local"):
+    if ray.is_initialized() or (address := cluster_address()) is None:
         yield
         return
     if KEY_VARIABLE in job_variables():

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from random import Random
 
@@ -106,3 +107,16 @@ class FakeBench(Bench):
 
     def open_judge(self) -> FakeJudge:
         return FakeJudge()
+
+
+class SleepingJudge(FakeJudge):
+    def evaluate(self, build: Build, seed: int, confirm_above: float | None = None) -> Verdict:
+        time.sleep(SleepingBench.seconds)
+        return super().evaluate(build, seed, confirm_above)
+
+
+class SleepingBench(FakeBench):
+    seconds = 2.0
+
+    def open_judge(self) -> FakeJudge:
+        return SleepingJudge()

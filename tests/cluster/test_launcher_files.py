@@ -1,0 +1,56 @@
+"""cluster.yaml and its on-premises variant, against Ray's own schema. Nothing is launched."""
+
+import subprocess
+
+import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from cuco_ray.cluster.demand import Demand
+from cuco_ray.cluster.nodes import Node, may_grow, promised_nodes
+from cuco_ray.cluster.staffing import Desk, desks_on_cluster
+from cuco_ray.config import WorkerSettings
+from cuco_ray.labels import Selector
+from tests.fakes.cluster import ROOT
+
+CLOUD, ON_PREMISES = "cluster.yaml", "configs/ray/cluster_on_premises.yaml"
+
+
+def prepared(name):
+    return prepare_config(yaml.safe_load((ROOT / name).read_text()))
+
+
+@pytest.mark.parametrize("name", [CLOUD, ON_PREMISES])
+def test_ray_accepts_it_with_authentication_on_and_the_dashboard_private(name):
+    validate_config(config := prepared(name))
+    commands = [
+        line for key, lines in config.items() if key.endswith("_commands") for line in lines
+    ]
+    assert config["auth_mode"] == "token"
+    assert not any("RAY_AUTH_MODE" in line or "dashboard-host" in line for line in commands)
+    assert all((ROOT / source).is_file() for source in config["file_mounts"].values())
+    subprocess.run(["bash", "-n"], input="\n".join(commands), text=True, check=True)
+
+
+@pytest.fixture
+def head_of(tmp_path, monkeypatch):
+    """Leaves the file that `ray up` leaves on a head."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("RAY_CLUSTER_NAME", raising=False)
+    return lambda name: (tmp_path / "ray_bootstrap_config.yaml").write_text(
+        yaml.dump(prepared(name))
+    )
+
+
+def test_a_lone_head_knows_what_the_autoscaler_may_add(head_of):
+    head_of(CLOUD)
+    nodes, h100 = promised_nodes(), Selector.parse(["ray.io/accelerator-type=H100"])
+    assert Demand(nodes=2, gpus=8, selector=h100).groups_on(nodes) == 4
+    assert Demand(nodes=2, gpus=1).groups_on(nodes) == 32
+    desks = desks_on_cluster(Demand(2, 26, 8), WorkerSettings(), 8, "head", [Node("head")], nodes)
+    assert desks == [Desk("head", 0), *[Desk(None, 1)] * 7]
+
+
+def test_a_list_of_machines_does_not_grow(head_of):
+    head_of(ON_PREMISES)
+    assert not may_grow()
