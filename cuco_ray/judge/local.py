@@ -49,6 +49,9 @@ class LocalJudge:
         try:
             lint(source, self._topology, allows_loss=self._workload.allows_loss)
             build = self._build(source)
+            if self._topology.kind == "cluster":  # its preflight may rule the directive out
+                self._calibrated()
+                lint(source, self._topology, allows_loss=self._workload.allows_loss)
         except Rejection as rejection:
             return rejection.verdict(self._topology.simulated)
         if self._screen is not None and (verdict := self._screen.reject(source, seed)):
@@ -86,7 +89,7 @@ class LocalJudge:
             self._judge = Judge(self._workload, self._topology, self._settings, self._seed)
             try:
                 if self._topology.kind == "cluster":
-                    self._judge.preflight().narrowed(self._topology)
+                    self._topology = self._judge.preflight().narrowed(self._topology)
                 self._judge.calibrate(self._compiler.compile(self._workload.host), None)
             except Rejection as rejection:
                 self.close()

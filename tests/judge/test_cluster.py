@@ -1,4 +1,4 @@
-"""The `cluster` topology with real NCCL. Its ranks take turns on one GPU, so no time counts."""
+"""The `cluster` topology with real NCCL. On one GPU its ranks take turns, so no time counts."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cuco_ray.build import Compiler
-from cuco_ray.judge import Judge, target_for
+from cuco_ray.judge import Judge, LocalJudge, gpu_count, target_for
 from cuco_ray.judge.probe import build_probe
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.records import Status
@@ -18,6 +18,7 @@ from tests.judge.seats import Nodes, in_mood
 from tests.sim.steps import SHIFT, assert_rejected, assert_verified
 
 SETTINGS = JudgeSettings(wait_deadline_s=1, timeout_s=20, time_rounds=4, confirm_rounds=4)
+BY_STORES = Path(__file__).with_name("by_stores.cu")
 SLICED = Topology("cluster", time_sliced=True)
 
 
@@ -26,7 +27,7 @@ def builds(kind):
     topology = replace(SLICED, kind=kind)
     workload = load_workload(SHIFT, topology, {})
     compiler = Compiler(target_for(topology), workload.own_code)
-    sources = workload.host, Path(__file__).with_name("by_stores.cu").read_text()
+    sources = workload.host, BY_STORES.read_text()
     with ThreadPoolExecutor() as pool:
         pool.submit(compiler.runtime)
         pool.submit(build_probe, topology)
@@ -89,3 +90,12 @@ def test_one_runner_holds_several_ranks():
         print(*group.preflight().lines(), sep="\n")
         group.calibrate(host, None)
         assert_verified(group.evaluate(right, 1, None))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(gpu_count() < 2, reason="needs two GPUs")
+def test_each_rank_has_a_gpu_of_its_own():
+    topology = Topology("cluster", nodes=1, ranks_per_node=2)
+    workload = load_workload(SHIFT, topology, {})
+    with LocalJudge(workload, topology, SETTINGS) as judge:
+        assert_verified(judge.judge(BY_STORES.read_text(), confirm=True))
