@@ -31,5 +31,4 @@ ring_attention:
   - tile_fused
   - tile_fused lag=2
   - packed
-  - packed chunks=1,granularity=per_peer
-  - packed chunks=4
+  - packed chunks=2,granularity=per_chunk

@@ -50,6 +50,7 @@ __global__ void fused(const __grid_constant__ E exchange, Shift s) {
     copy_backwards(s.y, s.received, s.posted);
   }
   put(s.late, 1);
+  if constexpr (kPosts && kStyle == Style::put_tile) exchange.leave(crew);
 }
 
 template <typename E>

@@ -19,7 +19,7 @@ struct Directive {
   static constexpr auto compression = cuco::Compression::lossless;  // one of: lossless fp8
   static constexpr int tile_n = 256;  // one of: 128 256
   static inline int panels_per_put = 2;  // one of: 1 2 4
-  static inline int lead_panels = 4;  // one of: 0 2 4 8
+  static inline int lead_panels = 0;  // one of: 0 2 4 8
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
 };
 

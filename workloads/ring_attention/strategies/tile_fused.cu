@@ -74,7 +74,9 @@ __device__ void relay(Crew crew, cuco::Share crews, const Exchange& exchange,
         completes_piece = exchange.tally(hop * table.pieces + piece).raise() == crews.count;
       }
       crew.sync();
-      if (completes_piece) exchange.post(crew, ring.next);
+      if (!completes_piece) continue;
+      const bool is_last = hop == ring.sends - 1 && piece == table.pieces - 1;
+      is_last ? exchange.leave(crew) : exchange.post(crew, ring.next);
     }
   }
 }

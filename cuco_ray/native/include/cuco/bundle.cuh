@@ -1,16 +1,16 @@
-// Compressed point-to-point transfers on a stream, beside those of send_recv.cuh.
+// cuco::Bundle: a dense array that travels compressed, in one put.
 //
-//   sender:    cuco::pack(bundle, values, ...);  cuco::send(exchange, bundle, peer, there, ...);
-//              cuco::post(exchange, peer, s);
-//   receiver:  cuco::receive(exchange, peer, 1, s);  cuco::unpack(bundle, values, ...);
+//   cuco::pack(bundle, values, r.sm_count, stream);
+//   bundle.put(exchange, crew, peer, there);   // in a later kernel
+//   bundle.unpack(warps, values, watch);       // on the peer, once it has arrived
 //
-// A bundle holds its own length, so a receiver can send it on without packing it again.
+// A bundle holds its own length, so a receiver can pass it on without packing it again.
 #pragma once
 
 #include <stdexcept>
 
+#include <cuco/exchange.cuh>
 #include <cuco/packet.cuh>
-#include <cuco/send_recv.cuh>
 
 namespace cuco {
 
@@ -35,6 +35,18 @@ struct Bundle {
     return kHead + table + padded(count * sizeof(T));
   }
 
+  template <typename D, typename Crew>
+  __device__ void put(const Exchange<D>& exchange, Crew crew, int peer, Address there,
+                      int lane = 0) const {
+    // One that has missed its deadline has no length yet.
+    const size_t bytes = least(kHead + packet().bytes(cursor()), capacity(count));
+    exchange.put(crew, peer, there, address, bytes, lane);
+  }
+
+  __device__ __forceinline__ void unpack(Share warps, T* values, const Watch& watch) const {
+    packet().unpack(warps, {values, count}, 0, watch);
+  }
+
   __host__ __device__ uint64_t* cursor() const { return reinterpret_cast<uint64_t*>(data); }
   __device__ Packet<kCompression, T> packet() const {
     return {data + kHead, cdiv(count, kUnitValues)};
@@ -43,67 +55,28 @@ struct Bundle {
 
 namespace detail {
 
-constexpr int kCodecThreads = 1024;
+constexpr int kPackThreads = 1024;
 
 template <Compression kCompression, typename T>
-__global__ void __launch_bounds__(kCodecThreads, 1)
+__global__ void __launch_bounds__(kPackThreads, 1)
     pack_bundle(Bundle<kCompression, T> bundle, T* values) {
   const Share warps = warps_of(ncclCoopCta(), this_block());
   bundle.packet().pack(warps, {values, bundle.count}, 0, bundle.cursor());
 }
 
-template <Compression kCompression, typename T>
-__global__ void __launch_bounds__(kCodecThreads, 1)
-    unpack_bundle(Bundle<kCompression, T> bundle, T* values, Watch watch) {
-  bundle.packet().unpack(warps_of(ncclCoopCta(), this_block()), {values, bundle.count}, 0, watch);
-}
-
-template <typename D, typename T>
-__global__ void __launch_bounds__(kStoreThreads)
-    send_bundle(const __grid_constant__ Exchange<D> exchange, Bundle<D::compression, T> bundle,
-                int peer, Address dst, int lane) {
-  // One that has missed its deadline has no length yet.
-  const size_t bytes =
-      least(bundle.kHead + bundle.packet().bytes(bundle.cursor()), bundle.capacity(bundle.count));
-  put_together(exchange, ncclCoopCta(), this_block(), {peer, dst, bundle.address, bytes}, lane);
-}
-
-// A warp for each unit, as far as `sms` SMs hold them.
-struct CodecGrid {
-  int blocks, threads;
-
-  CodecGrid(unsigned count, int sms)
-      : blocks(least<size_t>(cdiv(count, kUnitValues), sms)),
-        threads(least<size_t>(32 * cdiv(count, kUnitValues * blocks), kCodecThreads)) {}
-};
-
 }  // namespace detail
 
+// Threads for each of `blocks` blocks: a warp for each unit of `count` values, if they fit.
+inline int codec_threads(size_t count, int blocks) {
+  const size_t warps = cdiv(count, size_t(kUnitValues) * blocks);
+  return warps ? least<size_t>(32 * warps, detail::kPackThreads) : 32;
+}
+
 template <Compression kCompression, typename T>
-void pack(const Bundle<kCompression, T>& bundle, const T* values, int sms, cudaStream_t stream) {
+void pack(const Bundle<kCompression, T>& bundle, const T* values, int blocks, cudaStream_t stream) {
   cudaMemsetAsync(bundle.cursor(), 0, bundle.kHead, stream);
-  if (bundle.count == 0) return;
-  const detail::CodecGrid grid(bundle.count, sms);
-  detail::pack_bundle<<<grid.blocks, grid.threads, 0, stream>>>(bundle, const_cast<T*>(values));
-}
-
-template <Compression kCompression, typename T>
-void unpack(const Bundle<kCompression, T>& bundle, T* values, const Watch& watch, int sms,
-            cudaStream_t stream) {
-  if (bundle.count == 0) return;
-  const detail::CodecGrid grid(bundle.count, sms);
-  detail::unpack_bundle<<<grid.blocks, grid.threads, 0, stream>>>(bundle, values, watch);
-}
-
-// Starts one put of as many bytes as the bundle holds. If it goes by stores, `blocks` blocks make
-// them.
-template <typename D, typename T>
-void send(const Exchange<D>& exchange, const Bundle<D::compression, T>& bundle, int peer,
-          Address dst, int lane, int blocks, cudaStream_t stream) {
-  const bool stores = exchange.by_stores(peer);
-  const int threads = stores ? detail::kStoreThreads : detail::kPutThreads;
-  detail::send_bundle<D, T>
-      <<<stores ? blocks : 1, threads, 0, stream>>>(exchange, bundle, peer, dst, lane);
+  detail::pack_bundle<<<blocks, codec_threads(bundle.count, blocks), 0, stream>>>(
+      bundle, const_cast<T*>(values));
 }
 
 }  // namespace cuco

@@ -109,6 +109,15 @@ class Exchange {
     on_data_path(peer, [&](auto path) { path.post(peer, 1); });
   }
 
+  // The last post of this round, to every peer: the rank will put nothing more. close() makes it
+  // otherwise, but then the peers' close() must wait for all that this rank does until then.
+  template <typename Crew>
+  __device__ void leave(Crew crew) const {
+    static_assert(D::sync != Sync::barrier, "under sync=barrier, data arrives only at close()");
+    crew.sync();  // as in post()
+    post_the_rest(crew);
+  }
+
   // Returns when the data of `peer`'s first `posts` posts of this round can be read by the crew.
   template <typename Crew>
   __device__ void await(Crew crew, int peer, int posts = 1) const {
@@ -139,10 +148,7 @@ class Exchange {
       }
       if constexpr (kUsesGin) gin().arrival_barrier();
     } else {
-      for (int p = threadIdx.x; p < world(); p += blockDim.x) {
-        const uint64_t rest = detail::kPostsPerRound - at_.control->posts[p];
-        on_data_path(p, [&](auto path) { path.post(p, rest); });
-      }
+      post_the_rest(ncclCoopCta());
       for (int p = threadIdx.x; p < world(); p += blockDim.x) {
         on_data_path(p, [&](auto path) { path.await(p, detail::kPostsPerRound); });
         if constexpr (kUsesGin) gin().end_round(p);
@@ -181,6 +187,15 @@ class Exchange {
   template <typename Use>
   __device__ void on_entry_path(int peer, Use use) const {
     on_path(D::scope == Scope::local && is_node_mate(peer), use);
+  }
+
+  template <typename Crew>
+  __device__ void post_the_rest(Crew crew) const {
+    for (int p = crew.thread_rank(); p < world(); p += crew.size()) {
+      const uint64_t rest = detail::kPostsPerRound - at_.control->posts[p];
+      at_.control->posts[p] = detail::kPostsPerRound;
+      if (rest) on_data_path(p, [&](auto path) { path.post(p, rest); });
+    }
   }
 
   __device__ void entry_barrier() const {
