@@ -22,7 +22,7 @@ NATIVE = $(shell find cuco_ray workloads kb examples tests benchmarks -regex '.*
 
 installed = $(addprefix $(VENV)/.installed-,$(1))
 
-.PHONY: demo test lint format install-check
+.PHONY: demo test lint format install-check cuda12-check
 .NOTPARALLEL:
 
 demo: $(call installed,$(or $(CUDA),base))
@@ -46,6 +46,9 @@ format: $(call installed,dev)
 
 install-check: $(call installed,dev)
 	.ci/install-check $(BIN)/uv $(BIN)/python
+
+cuda12-check: $(call installed,dev)
+	.ci/cuda12-check $(BIN)/uv $(BIN)/python $(VENV)/cuda12
 
 $(VENV)/pyvenv.cfg:
 	$(if $(PYTHON),,$(error Python 3.11 or later was not found; name yours with PYTHON=PATH))
