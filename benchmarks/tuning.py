@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from random import Random
 from statistics import mean, median
@@ -38,7 +38,9 @@ def ours(table: Table, spaces: list[StrategySpace], seed: int) -> Iterator[Genom
     first = search.seeds(first_id=0)
     tried = [Genome(plan.strategy, plan.directive) for plan in first]
     yield from tried
-    told = 0
+    for id, genome in enumerate(tried):  # overlapped.cu's settings are judged meanwhile
+        search.tell(id, _verdict(table.ms[genome]))
+    told = len(tried)
     while True:
         while len(tried) - told >= settings.lag:
             search.tell(told, _verdict(table.ms[tried[told]]))
@@ -78,11 +80,12 @@ def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Itera
         return space, genes
 
     def suggestions() -> Iterator[Genome]:
+        anywhere = at_random(table, spaces, seed)  # for when a strategy is used up
         while True:
             space, genes = draw(trial := study.ask())
             study.tell(trial, state=optuna.trial.TrialState.FAIL)  # it leaves no trace
-            nearby = (Genome(space.name, directive) for directive in space.around(genes))
-            yield from islice((genome for genome in nearby if genome not in tried), 1)
+            nearest = (Genome(space.name, directive) for directive in space.around(genes))
+            yield next(genome for genome in chain(nearest, anywhere) if genome not in tried)
 
     tried: set[Genome] = set()
     in_flight: deque[tuple[optuna.Trial, Genome]] = deque()
@@ -94,7 +97,7 @@ def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Itera
         tried.add(genome)
         in_flight.append((trial, genome))
         yield genome
-        if len(in_flight) == lag:
+        if len(in_flight) == lag or len(tried) <= len(spaces):
             trial, oldest = in_flight.popleft()
             study.tell(trial, table.ms[oldest] or slowest)
 
