@@ -7,9 +7,12 @@ themselves; the searches and the examples, whose times count for nothing here, s
 import json
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -39,12 +42,13 @@ pytestmark = pytest.mark.gpu
 LOSSLESS = {"compression": "lossless"}
 # Sums of two are the same in any order, which the narrow types need.
 CHECKS = {
+    "lossy-2x1": (LOSSY_SUM, (2, 1), [LOSSLESS, {"compression": "fp8"}]),
+    "calls-1x3": (EVERY_CALL, (1, 3), [{}, {"threads": 1024, "issuer": "warp"}]),
     "types-1x2": (EVERY_TYPE, (1, 2), [{}]),
     "types-2x1": (EVERY_TYPE, (2, 1), [{}]),
-    "calls-1x3": (EVERY_CALL, (1, 3), [{}, {"threads": 1024, "issuer": "warp"}]),
     "calls-2x2": (EVERY_CALL, (2, 2), [{}, COUNTED, SHADOWED, LOSSLESS]),
-    "lossy-2x1": (LOSSY_SUM, (2, 1), [LOSSLESS, {"compression": "fp8"}]),
 }
+SETTLED = Path(__file__).with_name("settled.cuh").read_text()
 SEARCHES = {
     "embedding_all_to_all": (1, 2),
     "gemm_reduce_scatter": (2, 1),
@@ -54,7 +58,8 @@ EXPORTS = ("embedding_all_to_all", "gemm_reduce_scatter")
 PROGRAMS = {"main": ["build/example"], "torch": [sys.executable, "examples/torch_op.py"]}
 QUICK = ["--config", ROOT / "configs/quick.yaml", "search.population=2", "proposer=template"]
 QUICK += ["judge.simulate_first=false", "judge.confirm_rounds=8", "judge.soak_rounds=8"]
-QUICK += ["judge.time_rounds=4", "judge.wait_deadline_s=5", "workers.compilers=2"]
+QUICK += ["judge.time_rounds=4", "judge.wait_deadline_s=4", "judge.timeout_s=24"]
+QUICK += ["workers.compilers=2"]
 ONE_MACHINE = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0", "NCCL_DEBUG": "WARN"}
 
 
@@ -63,7 +68,20 @@ def site(folder, layout):
     topology = Topology("shared", *layout)
     workload = load_workload(folder, topology)
     host = workload.host.replace("kOnCopies = false", "kOnCopies = true")
-    return workload, topology, replace(workload, host=host)
+    return workload, topology, replace(workload, host=SETTLED + host)
+
+
+@contextmanager
+def reported(what):
+    """With -s, the outcome shows at once, so it survives a run that is cut short."""
+    start = time.monotonic()
+    try:
+        yield
+    except Exception as error:
+        told = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
+        print(f"\n{what} FAILED after {time.monotonic() - start:.0f} s: {told}", flush=True)
+        raise
+    print(f"\n{what} took {time.monotonic() - start:.0f} s", flush=True)
 
 
 def export(name, folder):
@@ -71,7 +89,8 @@ def export(name, folder):
     workload, topology, _ = site(EXAMPLES[name], (1, 2))
     record = Record.of(workload, target_for(topology))
     write_folder(folder, bundle(record, lowered(workload, topology), summary_on(topology))[0])
-    build(folder)
+    with reported(f"building the export of {name}"):
+        build(folder)
     return folder
 
 
@@ -79,12 +98,16 @@ def search(name, folder):
     nodes, ranks = SEARCHES[name]
     where = "topology.kind=shared", f"topology.nodes={nodes}", f"topology.ranks_per_node={ranks}"
     command = sys.executable, "-m", "cuco_ray", "run", EXAMPLES[name], "--out", folder
-    return folder, succeed(*command, *QUICK, *where, cwd=ROOT, timeout=100)
+    with reported(f"the search of {name}"):
+        print(succeed(*command, *QUICK, *where, cwd=ROOT, timeout=90))
+    return folder
 
 
 def run_example(exporting, program):
-    environment = os.environ | ONE_MACHINE
-    return succeed(*PROGRAMS[program], cwd=exporting.result(), env=environment, timeout=60)
+    folder, environment = exporting.result(), os.environ | ONE_MACHINE
+    with reported(f"{program} in {folder.name}"):
+        print(shown := succeed(*PROGRAMS[program], cwd=folder, env=environment, timeout=40))
+    return shown
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +134,8 @@ def exporting(selected, pool, tmp_path_factory):
     for name in selected("searched"):
         workload, topology, _ = site(EXAMPLES[name], SEARCHES[name])
         sources += [lowered(workload, topology), workload.host, compute_alone(workload.host)]
-    pool.submit(Compiler(target_for(Topology("shared"))).prebuild, hosts + sources)
+    if sources:
+        pool.submit(Compiler(target_for(Topology("shared"))).prebuild, hosts + sources)
     names = set(selected("exported"))
     return {name: pool.submit(export, name, tmp_path_factory.mktemp(name)) for name in names}
 
@@ -129,19 +153,19 @@ def started(selected, pool, exporting, tmp_path_factory):
 def test_lowered_calls_give_nccls_results(check):
     folder, layout, changes = CHECKS[check]
     workload, topology, nccls = site(folder, layout)
-    settings = JudgeSettings(simulate_first=False, wait_deadline_s=2, timeout_s=60)
+    settings = JudgeSettings(simulate_first=False, time_rounds=3, wait_deadline_s=1, timeout_s=16)
     with LocalJudge(nccls, topology, settings) as judge:
-        judge.time(nccls.host)  # starts the runner while the rest is still building
-        verdicts = [judge.check(lowered(workload, topology, **genes), 1) for genes in changes]
-    for genes, verdict in zip(changes, verdicts, strict=True):
-        print(genes, verdict.status, verdict.message)
-    assert all(verdict.verified for verdict in verdicts)
+        with reported(f"{check}: host.cu"):
+            judge.time(nccls.host)  # starts the runner while the rest is still building
+        for genes in changes:
+            with reported(f"{check}: lowered with {genes}"):
+                verdict = judge.check(lowered(workload, topology, **genes), 1)
+                assert verdict.verified, f"{verdict.status}: {verdict.message}"
 
 
 @pytest.mark.parametrize("searched", SEARCHES)
 def test_a_users_workload_is_lowered_and_searched(started, searched):
-    run, shown = started[searched].result()
-    print(shown)
+    run = started[searched].result()
     assert json.loads((run / "summary.json").read_text())["state"] == "finished"
     candidates = pd.read_parquet(run / "candidates.parquet")
     assert list(candidates["origin"]) == ["baseline", "fast_path", "template", "template"]
@@ -153,6 +177,6 @@ def test_a_users_workload_is_lowered_and_searched(started, searched):
 def test_an_export_is_right_with_a_process_for_each_rank(started, exported, program):
     if program == "torch" and not find_spec("torch"):
         pytest.skip("needs PyTorch")
-    print(shown := started[exported, program].result())
+    shown = started[exported, program].result()
     for rank in range(2):
         assert f"rank {rank}: right at 2 shapes, also from a graph" in shown

@@ -8,6 +8,7 @@ static void reduce(cuco::Rank& r, const char* name, ncclDataType_t type, size_t 
     ncclAllReduce(row, row, r.dim("n"), type, op, r.comm, r.stream);
     row += r.dim("n") * item_bytes;
   }
+  cudaStreamSynchronize(r.stream);  // sixty calls a round would fill the launch queue
 }
 
 extern "C" void cuco_step(cuco::Rank& r) {
