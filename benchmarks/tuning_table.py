@@ -1,7 +1,8 @@
 """The time of every point in a sub-space of gemm_allgather, on 2 nodes at 200 Gb/s.
 
 The sub-space has every strategy, `contexts` of 1 and 2, and every legal granularity, compression
-and knob value but tile_n=64. The handshakes stay as each file has them. Outputs are not checked.
+and knob value but tile_n=64 and stages=6. The handshakes stay as each file has them. Outputs are
+not checked.
 """
 
 import csv
@@ -23,7 +24,7 @@ from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 
 _AS_THE_FILE = ("backend", "sync", "issuer", "ordering", "scope")
-_LEFT_OUT = {"contexts": 4, "tile_n": 64}
+_LEFT_OUT = {"contexts": 4, "tile_n": 64, "stages": 6}
 _TWO_NODES = Topology("sim", nodes=2, ranks_per_node=1, link_gbps=200)
 
 
@@ -88,7 +89,7 @@ def record(path: Path) -> None:
     compiled = {split_runtime_knobs(source)[0]: source for *_, source in points}
     print(f"{len(points)} points, {len(compiled)} compilations [{topology.label}]", flush=True)
 
-    with judge_alone(workload, topology, time_rounds=7) as judge, path.open("w", 1) as file:
+    with judge_alone(workload, topology, time_rounds=5) as judge, path.open("w", 1) as file:
         judge.prebuild(compiled.values())  # alone, or the others would hold their threads waiting
         judge.prebuild(source for *_, source in points)
         print(f"built after {time.monotonic() - start:.0f} s", flush=True)
