@@ -31,6 +31,10 @@ class Topology:
         return self.ranks_per_node if self.lsa_ranks is None else self.lsa_ranks
 
     @property
+    def has_gpu_per_rank(self) -> bool:
+        return self.kind == "cluster" and not self.time_sliced
+
+    @property
     def simulated(self) -> bool:
         return self.kind == "sim"
 

@@ -22,8 +22,9 @@ _MOST_REPORTS = 4
 class Lost(Exception):
     """The runner is gone. `stage` is the one that it was in."""
 
-    def __init__(self, status: Status, message: str) -> None:
+    def __init__(self, status: Status, message: str, in_first_round: bool = False) -> None:
         super().__init__(status, message)
+        self.in_first_round = in_first_round
         self.status, self.message, self.stage = status, message, Stage.CHECK
         self.node: int | None = None  # where it began, if that can be told
 

@@ -10,7 +10,7 @@ from cuco_ray.errors import UserError
 from cuco_ray.judge import probe, stats
 from cuco_ray.judge.fabric import Offer
 from cuco_ray.judge.inspector import Inspector, Trespass, Wrong
-from cuco_ray.judge.native import Lap
+from cuco_ray.judge.native import GroupLost, Lap
 from cuco_ray.judge.oracle import Oracle
 from cuco_ray.judge.panel import Panel
 from cuco_ray.judge.platform import Platform
@@ -90,6 +90,7 @@ class Examiner:
                 raise UserError(f"host.cu disagrees with {against}. {wrong}") from None
         self._inspector.require_discrimination(*traces)
 
+        self._rig.step_s = min(max(trace.lap.ms) for trace in traces) / 1e3  # roughly, at first
         (laps,) = self._time([self._baseline], self._settings.time_rounds)
         self._rig.step_s = stats.step_ms(laps) / 1e3
         if self._topology.nodes == 1:
@@ -141,7 +142,13 @@ class Examiner:
     def _check(self, program: int, replay: bool) -> float:
         """Returns a time that is longer than a whole step on the hostile link."""
         # One at a time: in a shape's first round NCCL may connect, and that stalls the link.
-        gated = [self._run_checked(program, [round])[0] for round in self._schedule.gated()]
+        gated: list[Lap] = []
+        try:
+            for round in self._schedule.gated():
+                gated += self._run_checked(program, [round])
+        except GroupLost as lost:
+            lost.in_first_round = not gated
+            raise
         _require_joined(gated)
         full = gated[1::2]
         hold_ms = 2 * min(max(lap.ms) for lap in full) + 2  # the first may include start-up
@@ -206,7 +213,7 @@ class Examiner:
 
     def _verified(self, build: Build, baseline: stats.Rounds, candidate: stats.Rounds) -> Verdict:
         # Between GPUs of their own, a missing fence can show.
-        sees_ordering = self._topology.kind == "cluster" and not self._topology.time_sliced
+        sees_ordering = self._topology.has_gpu_per_rank
         notes = [note for note in build.notes if not (sees_ordering and "ordering" in note)]
         return Verdict(
             Status.VERIFIED,

@@ -8,6 +8,7 @@ import ctypes
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cuco_ray.build import Compiler
@@ -28,12 +29,15 @@ _EVERYWHERE = {
 }
 _ON_ONE_GPU = {
     "NCCL_CGA_CLUSTER_SIZE": "0",  # a cluster cannot start on the scattered SMs that a GEMM leaves
+    "NCCL_GRAPH_REGISTER": "0",  # undoing it after a capture may wait for an idle GPU
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
     "NCCL_MAX_CTAS": "8",
     "NCCL_RAS_ENABLE": "0",
     "NCCL_SOCKET_IFNAME": "lo",
 }
 _ON_THE_LINK = {"NCCL_NET": "cuco-link", "NCCL_NET_GDR_LEVEL": "SYS"}
+_CALLS_CUBLAS = re.compile(rb"libcublas|__wrap_cublas")
+_WAITS_ON_HOST = re.compile(rb"cuda(\w+Synchronize|\w+Query|Memcpy|HostAlloc|MallocHost)\0")
 _SONAME = b"libnccl.so.2\0"
 _UNIQUE_ID_BYTES = 128
 
@@ -80,7 +84,7 @@ def platform(workload: Workload, topology: Topology, seat: Seat | None = None) -
         timed_dims=workload.dims,
         free_bytes=cupy.cuda.runtime.memGetInfo()[0] // sharers,
         address=lambda array: array.data.ptr,
-        needs_rehearsal=_needs_rehearsal,
+        needs_rehearsal=partial(_needs_rehearsal, has_own_gpu=topology.has_gpu_per_rank),
         hosted=panel.ranks,
         nccl=cuda.nccl_version,
         bytes_taken=bytes_taken,
@@ -98,10 +102,13 @@ def _unique_id(library: Path, panel: Panel) -> bytes:
     return panel.gather(made.raw)[0]
 
 
-def _needs_rehearsal(library: bytes) -> bool:
-    """cuBLAS loads a kernel at its first use. A step that waits on the host cannot be rehearsed."""
-    calls_cublas = b"libcublas" in library or b"__wrap_cublas" in library
-    return calls_cublas and not re.search(rb"cuda(\w+Synchronize|Memcpy)\0", library)
+def _needs_rehearsal(library: bytes, has_own_gpu: bool = False) -> bool:
+    """At a call's first use, cuBLAS loads a kernel, and NCCL connects, which stalls a shared GPU.
+
+    A step that waits on the host cannot be rehearsed.
+    """
+    may_stall = _CALLS_CUBLAS.search(library) or (b"__wrap_nccl" in library and not has_own_gpu)
+    return bool(may_stall) and not _WAITS_ON_HOST.search(library)
 
 
 def _bind(library: bytes, node: int) -> bytes:

@@ -1,6 +1,7 @@
 """Judges builds on a warm runner, and replaces the runner when a candidate takes it down."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from cuco_ray.records import Build, Calibration, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
 
+_STALLED = "a first try deadlocked in its first round"
 _PROBE_LIMIT_S = 30  # for NCCL to connect; the transfer itself has judge.wait_deadline_s
 
 
@@ -116,6 +118,18 @@ class Judge:
 
     @passing_on_gather_errors()
     def _examine(self, *arguments: object) -> Verdict:
+        try:
+            return self._try(*arguments)
+        except Lost as lost:
+            verdict = Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)
+            if not self._may_be_a_stall(lost):
+                return verdict
+        with suppress(Lost):
+            again = self._try(*arguments)
+            return replace(again, message="; ".join(filter(None, [again.message, _STALLED])))
+        return verdict
+
+    def _try(self, *arguments: object) -> Verdict:
         self._require_healthy()
         try:
             verdict: Verdict = self._call("examine", *arguments)
@@ -124,7 +138,7 @@ class Judge:
         except Lost as lost:
             if self._may_be_the_nodes(lost):
                 self._require_healthy()  # only then is the failure the candidate's
-            return Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)
+            raise
         return verdict
 
     def _require_healthy(self) -> None:
@@ -148,6 +162,9 @@ class Judge:
         except Lost as lost:
             if not self._may_be_the_nodes(lost):
                 raise
+            if self._topology.kind == "shared":  # a slower start, with less left for the first step
+                env = {"NCCL_RUNTIME_CONNECT": "0", **self._topology.env}
+                self._topology = replace(self._topology, env=env)
             calibration = self._call("calibrate", self._baseline)
         return calibration
 
@@ -155,6 +172,11 @@ class Judge:
         if self._seat is not None or self._topology.kind == "cluster":
             return True  # a fabric has more ways to fail than to hang
         return lost.status in (Status.DEADLOCK, Status.TIMEOUT) and not self._topology.simulated
+
+    def _may_be_a_stall(self, lost: Lost) -> bool:
+        """The simulator has passed it, and the driver's first-time work can stall a shared GPU."""
+        is_screened = self._topology.kind == "shared" and self._settings.simulate_first
+        return is_screened and lost.in_first_round and lost.status is Status.DEADLOCK
 
     def _probe(self, by_gin: bool) -> float:
         limit_s = min(self._settings.timeout_s, _PROBE_LIMIT_S)

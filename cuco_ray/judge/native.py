@@ -33,7 +33,7 @@ class GroupLost(Exception):
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.in_first_round = status, False
 
 
 class Move(NamedTuple):

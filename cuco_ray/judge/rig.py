@@ -19,7 +19,8 @@ from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Role, Workload
 
 GUARD_BYTES = 4096  # of poison after each buffer's end, at whatever size the round has
-_MOST_ROUNDS = 16  # in one batch: a rank that fills its launch queue blocks inside the driver
+_MOST_ROUNDS = 16  # in one batch
+_FIRST_ROUNDS_S = 10.0  # for a batch, until it is known what a step takes
 _LINK_BYTES = 1 << 29  # per rank: NCCL's own buffers, the link's staging, cuBLAS's workspace
 _REFERENCE_FACTOR = 8  # the reference and the comparison work on a few widened copies
 
@@ -47,7 +48,7 @@ class Rig:
     ) -> None:
         self.panel, self.noisy = panel or Panel(topology), platform.noisy
         self._buffers, self._platform, self._oracle = workload.buffers, platform, oracle
-        self._settings, self._world = settings, topology.world
+        self._settings, self._topology, self._world = settings, topology, topology.world
         self._beside = [library for library in workload.own_code.libraries if library.shared]
         self._shapes = (platform.timed_dims, *workload.check_dims)
         sizes = {b.name: max(b.bytes_at(dims) for dims in self._shapes) for b in self._buffers}
@@ -67,7 +68,7 @@ class Rig:
         self._rng = self._platform.xp.random.default_rng(self.random.getrandbits(63))
 
     def load(self, library: bytes) -> int:
-        """Loading a kernel in mid-round waits for an idle GPU, which a spinning peer never leaves.
+        """A library's first-time work waits for an idle GPU, which a spinning peer never leaves.
 
         So a spare copy of the program first goes through the motions at every shape.
         """
@@ -138,8 +139,11 @@ class Rig:
 
     def _patience_s(self, batch: Sequence[Trace]) -> float:
         """How long until a batch counts as hung. The library's own deadlines report before it."""
-        if not self._platform.noisy or not self.step_s:
-            return self._settings.timeout_s / 2
+        if not self._platform.noisy or (self._topology.has_gpu_per_rank and not self.step_s):
+            return self._settings.timeout_s / 2  # NCCL may take long to connect a large world
+        if not self.step_s:
+            first_s = max(_FIRST_ROUNDS_S, 5 * self._settings.wait_deadline_s)
+            return min(first_s, self._settings.timeout_s / 2)
         held_s = sum(trace.round.hold.ms for trace in batch if trace.round.hold) / 1e3
         busy_s = 20 * self.step_s * len(batch) + held_s
         return min(3 * self._settings.wait_deadline_s + busy_s, self._settings.timeout_s / 2)
@@ -169,8 +173,9 @@ class Rig:
         self, sizes: dict[str, int], workload: Workload, topology: Topology
     ) -> int:
         # Every node holds the inputs and the reference of all ranks, on its first GPU.
-        has_own_gpu = topology.kind == "cluster" and not topology.time_sliced
-        residents = 1 if has_own_gpu else len(self._platform.hosted or range(self._world))
+        residents = (
+            1 if topology.has_gpu_per_rank else len(self._platform.hosted or range(self._world))
+        )
         watched = sum(sizes[b.name] for b in self._buffers if b.role is not Role.SCRATCH)
         fixed = residents * sum(sizes.values()) + _REFERENCE_FACTOR * self._world * watched
         if not topology.simulated:

@@ -46,7 +46,7 @@ def serve(connection: Connection) -> None:
             method, arguments = connection.recv()
             connection.send(Done(getattr(examiner, method)(*arguments)))
     except GroupLost as lost:
-        connection.send(Lost(lost.status, str(lost)))
+        connection.send(Lost(lost.status, str(lost), lost.in_first_round))
     except MemoryError as error:
         advice = "Make it smaller with dims.NAME=SIZE, or use fewer ranks."
         connection.send(UserError(f"the shape does not fit in memory ({error}). {advice}"))

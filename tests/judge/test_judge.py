@@ -11,9 +11,10 @@ import psutil
 import pytest
 
 from cuco_ray.errors import UserError
-from cuco_ray.judge import LocalJudge, Screen
+from cuco_ray.judge import Judge, LocalJudge, Screen
+from cuco_ray.judge.accord import Lost
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import Stage, Status
+from cuco_ray.records import Build, Stage, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 from tests.faults.catalogue import END, FAULTS, KERNELS, RIGHT
@@ -68,6 +69,34 @@ extern "C" void cuco_setup(cuco::Rank&) {
             assert_verified(judge.judge(source))
             runners.append(set(psutil.Process().children()) - before)
     assert runners[0] == runners[1] != runners[3]
+
+
+@pytest.mark.parametrize(
+    ("in_first_round", "deadlocks", "status", "tries"),
+    [(True, 1, Status.VERIFIED, 2), (True, 9, Status.DEADLOCK, 2), (False, 1, Status.DEADLOCK, 1)],
+)
+def test_only_a_first_rounds_deadlock_on_a_shared_gpu_is_tried_again(
+    monkeypatch, in_first_round, deadlocks, status, tries
+):
+    calls = []
+
+    class Stalling:
+        def __init__(self, *_, **__): ...
+
+        def close(self): ...
+
+        def call(self, method, *_, **__):
+            calls.append(method)
+            if method == "examine" and calls.count(method) <= deadlocks:
+                raise Lost(Status.DEADLOCK, "it waits", in_first_round)
+            return method == "examine" and Verdict(Status.VERIFIED, Stage.CHECK, False)
+
+    monkeypatch.setattr("cuco_ray.judge.judge.Runner", Stalling)
+    with Judge(gemm_allgather(SIM), Topology("shared"), JudgeSettings(), 0) as judge:
+        judge.calibrate(build := Build("", b""), None)
+        verdict = judge.check(build, 0)
+    assert (verdict.status, calls.count("examine")) == (status, tries)
+    assert ("first try deadlocked" in verdict.message) == verdict.verified
 
 
 def test_a_candidate_sees_no_secret(monkeypatch):

@@ -8,6 +8,8 @@ namespace cuco::runner {
 namespace {
 
 constexpr double kTraceLeadMs = 2;
+// A rank that fills its launch queue blocks inside the driver, where it can hold up the link.
+constexpr int kMostLaunchesInFlight = 384;
 
 std::string graph_key(const CucoRound& round) {
   std::string key = text(round.program);
@@ -37,7 +39,11 @@ void Batch::run(CucoLap* laps) {
   events_.resize(rounds_.size() * (2 + kSideStreams));
   for (cudaEvent_t& event : events_) CUCO_CHECK(cudaEventCreate, &event);
   threads_.meet();  // making either may wait for the device, so no rank may be spinning yet
-  for (size_t i = 0; i < rounds_.size(); ++i, ++enqueued_) enqueue(rounds_[i], marks_[i]);
+  for (size_t i = 0; i < rounds_.size(); ++i, ++enqueued_) {
+    await_room();
+    enqueue(rounds_[i], marks_[i]);
+    launches_in_flight_ += marks_[i].launches;
+  }
 
   CUCO_CHECK(cudaStreamSynchronize, station_.stream);
   for (cudaStream_t side : station_.side_streams) CUCO_CHECK(cudaStreamSynchronize, side);
@@ -81,6 +87,14 @@ void Batch::capture_graphs() {
   }
 }
 
+// It never waits for the last round, so rounds still run back to back.
+void Batch::await_room() {
+  for (; launches_in_flight_ > kMostLaunchesInFlight && ended_ + 1 < enqueued_; ++ended_) {
+    CUCO_CHECK(cudaEventSynchronize, marks_[ended_].end);
+    launches_in_flight_ -= marks_[ended_].launches;
+  }
+}
+
 void Batch::enqueue(const CucoRound& round, Marks& marks) {
   const cudaStream_t stream = station_.stream;
   const bool held = round.held_rank == station_.rank;
@@ -104,6 +118,9 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
   } else {
     enter_step([&] { marks.side_streams = program.step(round.shape); });
   }
+  // A call brings events and waits along; the moves are those of all ranks.
+  const int hosted = station_.site.shares.size();
+  marks.launches = 2 * station_.calls_made + (round.before_count + round.after_count) / hosted;
 
   for (int i = 0; i < kSideStreams; ++i) {
     if (marks.side_streams >> i & 1) marks.side_end[i] = mark(station_.side_streams[i]);

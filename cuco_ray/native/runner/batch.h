@@ -23,6 +23,7 @@ class Batch {
 
   // From any thread, while run() is stuck: the first round that has not ended, or -1.
   int stuck_round() const;
+  int host_round() const { return enqueued_; }
   bool in_step() const { return entered_step_.load() != Clock::time_point(); }
   double longest_step_s() const;  // on the host, the present call included
 
@@ -31,11 +32,13 @@ class Batch {
     cudaEvent_t start, end;
     std::array<cudaEvent_t, kSideStreams> side_end{};
     uint32_t side_streams = 0;
+    int launches = 0;
   };
 
   template <typename Call>
   void enter_step(Call call);
   void capture_graphs();
+  void await_room();
   void enqueue(const CucoRound& round, Marks& marks);
   void pass_gate();
   cudaEvent_t mark(cudaStream_t stream);
@@ -51,6 +54,7 @@ class Batch {
   std::vector<Marks> marks_;
   std::vector<cudaEvent_t> events_;
   size_t events_used_ = 0;
+  int ended_ = 0, launches_in_flight_ = 0;  // as far as the host knows
   uint64_t gates_ = 0;
   std::atomic<int> enqueued_ = 0;
   std::atomic<Clock::time_point> entered_step_{};

@@ -34,6 +34,15 @@ void describe_fabric(const ncclCommProperties_t& fabric, CucoDevice* device) {
   device->railed_gin_type = fabric.railedGinType;
 }
 
+constexpr std::chrono::seconds kRehearsalLimit(20);
+
+std::string describe_host(const Station& station) {
+  const char* call = station.host_call;
+  const int made = station.calls_made;
+  if (call) return text("rank ", station.rank, " is in ", call, ", call ", made, " of cuco_step");
+  return text("rank ", station.rank, " has made ", made, " launches and library calls");
+}
+
 // The ranks of this process. Its jobs name them by their index here.
 class Group {
  public:
@@ -81,7 +90,14 @@ class Group {
   }
 
   void rehearse(int id, CucoShape shape) {
-    threads_.run([=](int i) { programs_[i].at(id)->rehearse(shape); });
+    const auto deadline = Clock::now() + kRehearsalLimit;
+    threads_.run([=](int i) { programs_[i].at(id)->rehearse(shape); },
+                 [&] {
+                   if (!link_ || Clock::now() < deadline) return;  // a real fabric may take long
+                   std::string where;
+                   for (const auto& station : stations_) where += "; " + describe_host(*station);
+                   throw Failure(kCucoTimeout, "a rehearsal under graph capture never ends", where);
+                 });
   }
 
   void run(const CucoRound* rounds, int count, bool hostile, uint64_t seed, double timeout_s,
@@ -166,8 +182,8 @@ class Group {
     for (size_t i = 0; i < batches_.size(); ++i) {
       if (batches_[i].longest_step_s() < stations_[i]->watch.deadline_ns * 0.5e-9) continue;
       return text(
-          ". Meanwhile rank ", stations_[i]->rank,
-          "'s host was held up in cuco_step. If a library was ",
+          ". Meanwhile rank ", stations_[i]->rank, "'s host was held up in cuco_step (",
+          describe_host(*stations_[i]), "). If a library was ",
           "loading a kernel, which waits for an idle GPU, make that call in cuco_setup too");
     }
     return "";
@@ -175,6 +191,14 @@ class Group {
 
   Failure describe_hang(double timeout_s) const {
     std::string where;
+    // A call that is stuck in the driver may hold its lock, so the driver is not asked.
+    if (std::any_of(stations_.begin(), stations_.end(),
+                    [](auto& s) { return s->host_call.load(); })) {
+      for (int i = 0; i < ranks_; ++i) {
+        where += text("; ", describe_host(*stations_[i]), ", in round ", batches_[i].host_round());
+      }
+      return Failure(kCucoTimeout, "after ", timeout_s, " s, a call has not returned", where);
+    }
     bool on_device = false;
     for (int i = 0; i < ranks_; ++i) {
       const int round = batches_[i].stuck_round();

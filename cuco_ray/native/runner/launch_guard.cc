@@ -24,7 +24,8 @@ std::string name_of(const void* function) {
 template <typename Call>
 cudaError_t launch(const void* kernel, cudaStream_t stream, Call call) {
   note_launch(stream);
-  return recorded(stream, [kernel] { return name_of(kernel); }, call);
+  const auto name = [kernel] { return name_of(kernel); };
+  return watched("a kernel's launch", [&] { return recorded(stream, name, call); });
 }
 
 }  // namespace
@@ -32,6 +33,7 @@ cudaError_t launch(const void* kernel, cudaStream_t stream, Call call) {
 LaunchGuard::LaunchGuard(Station& station) {
   guarded = &station;
   strayed = false;
+  station.calls_made = 0;
 }
 
 LaunchGuard::~LaunchGuard() { guarded = nullptr; }

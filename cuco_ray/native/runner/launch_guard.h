@@ -16,6 +16,18 @@ class LaunchGuard {
   static Station* station();  // the calling thread's, or null
 };
 
+// Makes a call that might never return, so that the report of a hang can name it.
+template <typename Call>
+auto watched(const char* name, Call call) {
+  Station* station = LaunchGuard::station();
+  if (!station) return call();
+  ++station->calls_made;
+  station->host_call = name;
+  const auto result = call();
+  station->host_call = nullptr;
+  return result;
+}
+
 // Makes a call that enqueues work on `stream`. In a traced round, that becomes a span.
 template <typename Name, typename Call>
 auto recorded(cudaStream_t stream, Name name, Call call) {

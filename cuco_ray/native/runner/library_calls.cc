@@ -25,7 +25,7 @@ struct Wrapper<kName, Result(Arguments...)> {
   static Result own_nccl(Arguments... arguments) {
     if (!LaunchGuard::station()) return ncclInvalidUsage;
     thread_local auto* real = LaunchGuard::station()->nccl.find<Result(Arguments...)>(kName);
-    return real(arguments...);
+    return watched(kName, [&] { return real(arguments...); });
   }
 
   static Result collective(Arguments... arguments) {
@@ -40,7 +40,8 @@ struct Wrapper<kName, Result(Arguments...)> {
   static Result gemm(Arguments... arguments) {
     cudaStream_t stream = nullptr;
     cublasGetStream(std::get<0>(std::tuple(arguments...)), &stream);
-    return recorded(stream, [] { return "cuBLAS"; }, [&] { return kReal(arguments...); });
+    const auto call = [&] { return watched(kName, [&] { return kReal(arguments...); }); };
+    return recorded(stream, [] { return "cuBLAS"; }, call);
   }
 };
 

@@ -10,6 +10,10 @@
 namespace cuco::runner {
 namespace {
 
+// The first launch of a kernel with a deeper stack than any before it waits for an idle GPU, which
+// a spinning peer never leaves. NCCL's kernels take up to 2 KiB, each a little different.
+constexpr size_t kStackBytes = 4096;
+
 std::optional<std::string> find_option(const CucoGroup& group, const std::string& key) {
   for (const char* const* entry = group.options; *entry; ++entry) {
     if (std::string(*entry).rfind(key + "=", 0) == 0) return *entry + key.size() + 1;
@@ -52,6 +56,7 @@ std::vector<Share> share_out(const std::vector<int>& devices, int sm_limit, bool
       continue;
     }
     if (!partitions.count(device)) {
+      CUCO_CHECK(cudaDeviceSetLimit, cudaLimitStackSize, kStackBytes);
       partitions[device] = partition_device(device, ranks, sm_limit, properties);
     }
     const Partition& partition = partitions[device];

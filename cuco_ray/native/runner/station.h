@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <string>
 #include <vector>
@@ -51,6 +52,9 @@ struct Station {
   Watch watch;
   WaitLog* wait_log;  // what watch.log is in a traced round
   Recorder recorder;
+  // For any thread to read: the library call that the step is in, and how many it has made.
+  std::atomic<const char*> host_call = nullptr;
+  std::atomic<int> calls_made = 0;
 
   std::map<std::string, Memory, std::less<>> buffers;
   std::vector<Scratch> spare_scratch;
