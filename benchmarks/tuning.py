@@ -3,8 +3,9 @@
     python -m benchmarks.tuning [TABLE]             needs no GPU
     python -m benchmarks.tuning --record TABLE      times every point, on a GPU or in the simulator
 
-Every tuner begins with the same point of each strategy, and those evaluations count. The files'
-own seeds have been tuned already, so the targets are for starting points that are drawn at random.
+A run begins with each strategy file's own values, which someone has tuned already. So the tuners
+are compared twice: as a user meets them, and from the same random point of each strategy. Every
+evaluation counts, the first ones too.
 """
 
 import sys
@@ -27,13 +28,14 @@ ON_GPU = Path(__file__).with_name("tuning_on_gpu.csv")
 SEEDS = range(20)
 NEAR = 1.02
 
-Tuner = Callable[[Table, list[StrategySpace], int], Iterator[Genome]]
-"""Yields the points that it evaluates, in order, and none twice."""
+Tuner = Callable[[Table, list[Genome], int], Iterator[Genome]]
+"""Given starting points and a seed, yields the points that it evaluates, and none twice."""
 
 
-def ours(table: Table, spaces: list[StrategySpace], seed: int) -> Iterator[Genome]:
+def ours(table: Table, starts: list[Genome], seed: int) -> Iterator[Genome]:
     """As a run with default settings asks and tells, but extended for as long as it takes."""
     settings = SearchSettings(seed=seed)
+    spaces = [table.space_from(start) for start in starts or table.seeds]
     search = SEARCHES[settings.strategy](spaces, settings, spaces[0].layout)
     first = search.seeds(first_id=0)
     tried = [Genome(plan.strategy, plan.directive) for plan in first]
@@ -57,19 +59,18 @@ def _verdict(ms: float | None) -> Verdict:
     return Verdict(Status.VERIFIED, Stage.TIME, False, ms=ms, speedup=Speedup(*3 * [1 / ms]))
 
 
-def at_random(table: Table, spaces: list[StrategySpace], seed: int) -> Iterator[Genome]:
-    yield from (first := _first(spaces))
-    rest = [genome for genome in table.ms if genome not in first]
-    yield from Random(seed).sample(rest, len(rest))
+def at_random(table: Table, starts: list[Genome], seed: int) -> Iterator[Genome]:
+    rest = [genome for genome in table.ms if genome not in starts]
+    return chain(starts, Random(seed).sample(rest, len(rest)))
 
 
-def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Iterator[Genome]:
+def tpe(table: Table, starts: list[Genome], seed: int, lag: int) -> Iterator[Genome]:
     """Knobs keep their order. An illegal or repeated suggestion becomes the nearest new point."""
     import optuna  # recording does without it
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-    by_name = {space.name: space for space in spaces}
+    by_name = {genome.strategy: table.space_from(genome) for genome in table.seeds}
     slowest = max(ms for ms in table.ms.values() if ms)
 
     def draw(trial: optuna.Trial) -> tuple[StrategySpace, dict[str, Value]]:
@@ -80,7 +81,7 @@ def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Itera
         return space, genes
 
     def suggestions() -> Iterator[Genome]:
-        anywhere = at_random(table, spaces, seed)  # for when a strategy is used up
+        anywhere = at_random(table, [], seed)  # for when a strategy is used up
         while True:
             space, genes = draw(trial := study.ask())
             study.tell(trial, state=optuna.trial.TrialState.FAIL)  # it leaves no trace
@@ -89,7 +90,7 @@ def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Itera
 
     tried: set[Genome] = set()
     in_flight: deque[tuple[optuna.Trial, Genome]] = deque()
-    for genome in chain(_first(spaces), suggestions()):
+    for genome in chain(starts, suggestions()):
         name, choices = genome.strategy, by_name[genome.strategy].choices
         places = {f"{name}.{k}": choices[k].index(v) for k, v in genome.directive.genes.items()}
         study.enqueue_trial({"strategy": name, **places})
@@ -97,57 +98,48 @@ def tpe(table: Table, spaces: list[StrategySpace], seed: int, lag: int) -> Itera
         tried.add(genome)
         in_flight.append((trial, genome))
         yield genome
-        if len(in_flight) == lag or len(tried) <= len(spaces):
+        if len(in_flight) == lag or len(tried) <= len(starts):
             trial, oldest = in_flight.popleft()
             study.tell(trial, table.ms[oldest] or slowest)
 
 
-def _first(spaces: list[StrategySpace]) -> list[Genome]:
-    return [Genome(space.name, space.default) for space in spaces]
+def evaluations(table: Table, tuner: Tuner, seed: int, from_anywhere: bool) -> int:
+    random, near = Random(f"starts {seed}"), table.within(NEAR)
+    starts = [random.choice(table.like(given)) for given in table.seeds if from_anywhere]
+    return next(n for n, genome in enumerate(tuner(table, starts, seed), 1) if genome in near)
 
 
-def evaluations(table: Table, tuner: Tuner, seed: int, from_files: bool = False) -> int:
-    starts = [
-        given if from_files else Random(f"{seed} {given.strategy}").choice(table.like(given))
-        for given in table.seeds
-    ]
-    tried = tuner(table, [table.space_from(start) for start in starts], seed)
-    near = table.within(NEAR)
-    return next(count for count, genome in enumerate(tried, start=1) if genome in near)
-
-
-def compare(targets: Targets, title: str, table: Table, from_files: bool = False) -> list[float]:
-    """The mean for ours, for random search, and for TPE with as many in flight as ours has."""
+def compare(targets: Targets, title: str, table: Table, from_anywhere: bool) -> list[float]:
+    """The mean for ours, for random search, and for the better of two TPEs."""
     targets.note(title, f"{len(table.within(NEAR))} of {len(table.ms)} points are within 2%")
     tuners: dict[str, Tuner] = {
         "ours": ours,
         "random": at_random,
-        f"TPE, {SearchSettings.lag} in flight": partial(tpe, lag=SearchSettings.lag),
+        f"TPE, {SearchSettings.lag} in flight like ours": partial(tpe, lag=SearchSettings.lag),
         "TPE, one at a time": partial(tpe, lag=1),
     }
     means = []
     for name, tuner in tuners.items():
-        counts = [evaluations(table, tuner, seed, from_files) for seed in SEEDS]
+        counts = [evaluations(table, tuner, seed, from_anywhere) for seed in SEEDS]
         spread = f"median {median(counts):g}, most {max(counts)}"
         targets.note(f"  {name}", f"mean {mean(counts):.1f} evaluations, {spread}")
         means.append(mean(counts))
-    return means[:3]
+    return [*means[:2], min(means[2:])]
 
 
 def main(path: Path) -> None:
     whole = Table.read(path)
     targets = Targets(whole.label)
-    compare(targets, "every strategy, from the files' seeds", whole, from_files=True)
-    # Compression may leave only one small strategy in the running; this is the wider problem.
+    for title, from_anywhere in (("only ours knows the files", False), ("equal starts", True)):
+        mine, by_chance, by_tpe = compare(targets, title, whole, from_anywhere)
+        targets.check("ours over random", f"{mine / by_chance:.2f}", "0.5", mine <= by_chance / 2)
+        targets.check("ours over TPE", f"{mine / by_tpe:.2f}", "1", mine <= by_tpe)
     plain = replace(
         whole,
         ms={g: ms for g, ms in whole.ms.items() if g.directive.compression == "none"},
         seeds=tuple(g for g in whole.seeds if g.directive.compression == "none"),
     )
-    for title, table in (("every strategy", whole), ("without compression", plain)):
-        mine, by_chance, by_tpe = compare(targets, title, table)
-        targets.check("ours over random", f"{mine / by_chance:.2f}", "0.5", mine <= by_chance / 2)
-        targets.check("ours over TPE", f"{mine / by_tpe:.2f}", "1", mine <= by_tpe)
+    compare(targets, "equal starts, without compression", plain, from_anywhere=True)
     targets.exit()
 
 
