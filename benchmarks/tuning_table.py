@@ -86,11 +86,10 @@ def record(path: Path) -> None:
         for point in _points(space, seed)
     ]
     Random(0).shuffle(points)  # so that a drift of the clock is no property of any knob
-    compiled = {split_runtime_knobs(source)[0]: source for *_, source in points}
+    compiled = {split_runtime_knobs(source)[0] for *_, source in points}
     print(f"{len(points)} points, {len(compiled)} compilations [{topology.label}]", flush=True)
 
     with judge_alone(workload, topology, time_rounds=5) as judge, path.open("w", 1) as file:
-        judge.prebuild(compiled.values())  # alone, or the others would hold their threads waiting
         judge.prebuild(source for *_, source in points)
         print(f"built after {time.monotonic() - start:.0f} s", flush=True)
         table = csv.writer(file, lineterminator="\n")

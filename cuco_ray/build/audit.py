@@ -6,9 +6,7 @@ It stops an optimiser's shortcuts. It is no sandbox: inline assembly passes it.
 import re
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
+from cuco_ray.build.symbols import global_symbols
 from cuco_ray.records import Rejection, Stage, Status
 
 _FORBIDDEN = {
@@ -42,23 +40,12 @@ _FORBIDDEN = {
 
 
 def audit(object_file: Path) -> None:
-    defined, imported = _symbols(object_file)
+    symbols = global_symbols(object_file)
+    imported = {symbol.name for symbol in symbols if symbol.imported}
     for reason, pattern in _FORBIDDEN.items():
         if names := sorted(name for name in imported if re.fullmatch(pattern, name)):
             message = f"it calls {', '.join(names)}: {reason}."
             raise Rejection(Status.LINT_ERROR, Stage.COMPILE, message)
-    if "cuco_step" not in defined:
+    if "cuco_step" not in {symbol.name for symbol in symbols} - imported:
         message = 'it does not define `extern "C" void cuco_step(cuco::Rank& r)`.'
         raise Rejection(Status.COMPILE_ERROR, Stage.COMPILE, message)
-
-
-def _symbols(object_file: Path) -> tuple[set[str], set[str]]:
-    defined: set[str] = set()
-    imported: set[str] = set()
-    with object_file.open("rb") as stream:
-        table = ELFFile(stream).get_section_by_name(".symtab")
-        if isinstance(table, SymbolTableSection):
-            for index in range(table["sh_info"], table.num_symbols()):  # the global ones
-                symbol = table.get_symbol(index)
-                (imported if symbol["st_shndx"] == "SHN_UNDEF" else defined).add(symbol.name)
-    return defined, imported

@@ -16,7 +16,7 @@ from cuco_ray.build.nvcc import Nvcc
 from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
 from cuco_ray.records import Build, Rejection, Stage, Status
-from cuco_ray.source import is_lossy, split_runtime_knobs
+from cuco_ray.source import is_lossy, runtime_knobs_on_device, split_runtime_knobs
 from cuco_ray.workload import OwnCode
 
 # Neither a shared GPU nor the simulator can see a missing fence. The device library's are fixed;
@@ -60,9 +60,12 @@ class Compiler:
             with suppress(Rejection):  # whoever needs that build gets it again
                 self.compile(source)
 
+        # One of each compilation goes first, or threads would sit waiting for each other.
+        sources = list(sources)
+        first = {split_runtime_knobs(source)[0]: source for source in sources}.values()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             runtime = pool.submit(self.runtime)
-            list(pool.map(build, dict.fromkeys(sources)))
+            list(pool.map(build, dict.fromkeys([*first, *sources])))
             runtime.result()
 
     def _key(self, source: str) -> str:
@@ -75,7 +78,7 @@ class Compiler:
     def _link(self, source: str, library: Path) -> None:
         """Sources that differ only in their run-time knobs share one object file."""
         if self._simulated:
-            _require_host_only(self._own)
+            _require_simulable(source, self._own)
         code, knobs = split_runtime_knobs(source)
         object_file = cached(self._key(code), "candidate.o", partial(self._compile, code))
         others = libraries.link_arguments(self._own.libraries, library.parent)
@@ -100,7 +103,13 @@ def cuda_target_if_installed() -> Target | None:
     return Target("90a")
 
 
-def _require_host_only(own: OwnCode) -> None:
+def _require_simulable(source: str, own: OwnCode) -> None:
+    """The simulator compiles host and device code alike, so g++ would let both of these pass."""
+    for line, knob in runtime_knobs_on_device(source):
+        cause = f"device code cannot read {knob}; make it constexpr, or pass it as an argument"
+        raise Rejection(
+            Status.COMPILE_ERROR, Stage.COMPILE, f"{SOURCE_NAME}:{line}: error: {cause}"
+        )
     for library in own.libraries:
         if b".nv_fatbin" in library.data:
             cause = f"{library.name} holds compiled kernels, which only a GPU topology can run."

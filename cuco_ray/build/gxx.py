@@ -11,6 +11,7 @@ from pathlib import Path
 from cuco_ray.build import subset
 from cuco_ray.build.cache import cached, digest, digest_tree
 from cuco_ray.build.cuda_install import find_gxx
+from cuco_ray.build.symbols import global_symbols
 from cuco_ray.build.toolchain import ToolError, run_tool
 from cuco_ray.build.translate import translate
 from cuco_ray.errors import UserError
@@ -76,7 +77,7 @@ class Gxx:
         tools = [Path(__file__).with_name(name).read_bytes() for name in ("gxx.py", "translate.py")]
         return digest(self._runtime, digest_tree(NATIVE / "include", _SIM / "include"), *tools)
 
-    def compile(self, source: Path, object_file: Path, flags: Sequence[str]) -> None:
+    def compile(self, source: Path, object_file: Path, flags: Sequence[str] = ()) -> None:
         """Of the flags, only the language standard means anything without a GPU."""
         years = re.findall(r"--?std=c\+\+(\d\d)", " ".join(flags))
         options = [*_CANDIDATE, *(f"-std=gnu++{year}" for year in years)]
@@ -88,12 +89,12 @@ class Gxx:
         expanded.write_text(translate(text), encoding="utf-8", errors="surrogateescape")
         self._run([*options, "-c", expanded.name, "-o", str(object_file)], source.parent)
 
-    def link(self, object_file: Path, library: Path, others: Sequence[str]) -> None:
-        imports = _imports(object_file)
+    def link(self, object_file: Path, library: Path, others: Sequence[str] = ()) -> None:
+        imports = [symbol for symbol in global_symbols(object_file) if symbol.imported]
         inputs = [str(object_file), *others]
-        if arrays := [name for name, kind in imports if kind == "TLS" and name[:4] != "_ZSt"]:
+        if arrays := [s.name for s in imports if s.per_thread and not s.name.startswith("_ZSt")]:
             inputs.append(_dynamic_shared(arrays, library.with_name("shared.s")))
-        later = [name for name, _ in imports if _FROM_RUNTIME.match(name)]
+        later = [symbol.name for symbol in imports if _FROM_RUNTIME.match(symbol.name)]
         later += [f"__wrap_{name}" for name in _WRAPPED]
         options = [f"--wrap={name}" for name in _WRAPPED]
         options += [f"--ignore-unresolved-symbol={name}" for name in later]
@@ -154,12 +155,6 @@ class Gxx:
             run_tool([self._gxx, *arguments], folder)
         except ToolError as error:
             raise subset.rejection(error) from None
-
-
-def _imports(object_file: Path) -> list[tuple[str, str]]:
-    """The name and type of each undefined symbol."""
-    rows = [line.split() for line in run_tool(["readelf", "-sW", object_file]).splitlines()]
-    return [(row[-1], row[3]) for row in rows if len(row) > 7 and row[-2] == "UND"]
 
 
 def _dynamic_shared(names: list[str], path: Path) -> str:

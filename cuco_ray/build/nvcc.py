@@ -45,10 +45,10 @@ class Nvcc:
         sources = digest_tree(NATIVE / "include", *_RUNTIME)
         return digest(self._cuda.versions, *self._flags, *_GUARDED, sources)
 
-    def compile(self, source: Path, object_file: Path, flags: Sequence[str]) -> None:
+    def compile(self, source: Path, object_file: Path, flags: Sequence[str] = ()) -> None:
         self._nvcc(source, object_file, NATIVE / "include", Path(), flags=flags)
 
-    def link(self, object_file: Path, library: Path, others: Sequence[str]) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[str] = ()) -> None:
         wraps = [f"-Wl,--wrap={name}" for name in _GUARDED]
         # The wrappers alone stay undefined, until the runner loads the library.
         unresolved = [f"-Wl,--ignore-unresolved-symbol=__wrap_{name}" for name in _GUARDED]

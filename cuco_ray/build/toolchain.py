@@ -43,10 +43,10 @@ class Toolchain(Protocol):
     def fingerprint(self) -> str:
         """Changes whenever the same source could build differently: tools, flags, headers."""
 
-    def compile(self, source: Path, object_file: Path, flags: Sequence[str]) -> None:
+    def compile(self, source: Path, object_file: Path, flags: Sequence[str] = ()) -> None:
         """`flags` are spelt for nvcc. Raises Rejection when the source is at fault."""
 
-    def link(self, object_file: Path, library: Path, others: Sequence[str]) -> None:
+    def link(self, object_file: Path, library: Path, others: Sequence[str] = ()) -> None:
         """`others` are arguments for g++. Raises Rejection when the source is at fault."""
 
     def build_runtime(self, library: Path) -> None:

@@ -17,7 +17,8 @@ from cuco_ray.new_folder import require_new, write_folder
 from cuco_ray.paths import NATIVE
 from cuco_ray.results.folder import BEST_SOURCE
 from cuco_ray.results.reader import load_run
-from cuco_ray.source import SourceError, is_lossy, read_directive
+from cuco_ray.source import is_lossy, stated_directive
+from cuco_ray.templating import text_templates
 from cuco_ray.workload import Buffer, Dims, Role, Workload
 
 _HERE = Path(__file__).parent
@@ -102,10 +103,7 @@ def bundle(
 
 def _needs(source: str, users: str, headers: str) -> dict[str, object]:
     """GIN is asked for only if it is used: where there is none, asking fails."""
-    try:
-        directive = read_directive(source)
-    except SourceError:
-        directive = None
+    directive = stated_directive(source)
     by_hand = bool(re.search(r"\bnccl(Gin|BarrierSession)|Backend::(gin|hybrid)", users))
     one_node = directive is not None and directive.backend == "lsa"
     return {
@@ -168,13 +166,8 @@ def _describe(buffer: Buffer) -> str:
 
 
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE / "templates"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = text_templates(_HERE / "templates")
+    environment.keep_trailing_newline = True
     named = ("member", "cpp", "cpp_bytes", "cpp_type", "python", "torch_type", "tolerance")
     environment.filters |= {name: getattr(spelling, name) for name in named} | {
         "describe": _describe,

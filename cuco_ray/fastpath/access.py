@@ -5,8 +5,8 @@ from enum import Flag
 from tree_sitter import Node
 
 from cuco_ray.fastpath.program import Function, Program
-from cuco_ray.fastpath.tree import arguments, bare, field, name_of, walk
-from cuco_ray.source.syntax import text_of
+from cuco_ray.fastpath.tree import arguments, bare, field, name_of
+from cuco_ray.source.syntax import text_of, walk
 
 _DEEPEST = 8  # calls to follow
 

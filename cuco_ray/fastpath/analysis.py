@@ -7,8 +7,7 @@ from itertools import islice
 
 from cuco_ray.fastpath.flow import Flow, Site, Step
 from cuco_ray.fastpath.program import Program
-from cuco_ray.fastpath.tree import walk
-from cuco_ray.source.syntax import line_of
+from cuco_ray.source.syntax import line_of, walk
 
 _REACH = 200  # steps either side of a transfer that are searched for its neighbours
 

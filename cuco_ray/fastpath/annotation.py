@@ -1,8 +1,7 @@
 """Evolve blocks for a source that marks none."""
 
-from cuco_ray.fastpath.tree import walk
 from cuco_ray.source import evolve_blocks
-from cuco_ray.source.syntax import last_line_of, line_of, parse
+from cuco_ray.source.syntax import last_line_of, line_of, parse, walk
 
 START, END = "// EVOLVE-BLOCK-START", "// EVOLVE-BLOCK-END"
 

@@ -4,12 +4,9 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
-
-import jinja2
 
 from cuco_ray.propose.access import Access
 from cuco_ray.propose.caller import Caller
@@ -17,9 +14,11 @@ from cuco_ray.propose.messages import Failure, Prompt, Reply
 from cuco_ray.propose.transcript import transcript
 from cuco_ray.records import Call
 from cuco_ray.tape import Tape
+from cuco_ray.templating import text_templates
 
 T = TypeVar("T")
 
+_TEMPLATES = text_templates(Path(__file__).with_name("prompts"))
 _FENCED = re.compile(r"^```[ \t]*([\w+]*)[^\n]*\n(.*?)^```[ \t]*$", re.MULTILINE | re.DOTALL)
 _LANGUAGES = {"yaml": "yaml", "yml": "yaml", "python": "python", "py": "python"}
 
@@ -95,14 +94,4 @@ def fenced(reply: str) -> dict[str, str]:
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(f"{template}.md.jinja").render(values).strip()
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("prompts")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    return _TEMPLATES.get_template(f"{template}.md.jinja").render(values).strip()

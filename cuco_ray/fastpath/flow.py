@@ -12,10 +12,11 @@ from cuco_ray.fastpath import nccl, tree
 from cuco_ray.fastpath.access import Access, Accesses
 from cuco_ray.fastpath.program import Function, Program
 from cuco_ray.fastpath.tree import arguments, bare, name_of, parts, squeezed
-from cuco_ray.source.syntax import line_of, parse, text_of
+from cuco_ray.source.syntax import line_of, parse, text_of, walk
 
 ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocManaged", "ncclMemAlloc")
 DEFAULT_STREAM = "default"
+NULL_STREAMS = ("0", "NULL", "nullptr", "cudaStreamDefault")
 _DEEPEST = 24  # calls and macros within each other
 _VISITS, _VISITS_PER_NODE = 100_000, 12  # helpers that call helpers multiply
 _LIBRARY = re.compile(r"(?i)cublas(?!Set|Get|Create|Destroy)|cudnn|cufftExec|cusparse|\w*gemm")
@@ -76,7 +77,7 @@ class Flow:
         return frozenset(name for name in names if name in self.buffers)
 
     def _visit(self, root: Node, scope: _Scope) -> None:
-        for node in tree.walk(root, lambda node: not self._expansion(node, scope)):
+        for node in walk(root, lambda node: not self._expansion(node, scope)):
             self._visits_left -= 1
             if self._visits_left < 0:
                 raise UserError(f"{self._program.name}: its calls are too many to follow")
@@ -199,7 +200,7 @@ class Flow:
 
     def _stream(self, node: Node | None, scope: _Scope) -> str:
         value = self._value(node, scope) if node else "0"
-        return DEFAULT_STREAM if value in ("0", "NULL", "nullptr", "cudaStreamDefault") else value
+        return DEFAULT_STREAM if value in NULL_STREAMS else value
 
 
 def _listed(node: Node) -> list[Node]:

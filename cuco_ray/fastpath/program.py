@@ -12,9 +12,9 @@ from typing import Self
 from tree_sitter import Node
 
 from cuco_ray.errors import UserError
-from cuco_ray.fastpath.tree import field, name_of, parts, substitute, walk
+from cuco_ray.fastpath.tree import field, name_of, parts, substitute
 from cuco_ray.files import read_text
-from cuco_ray.source.syntax import line_of, parse, text_of
+from cuco_ray.source.syntax import line_of, parse, text_of, walk
 
 MAX_FILES, MAX_CHARACTERS = 500, 16 << 20
 

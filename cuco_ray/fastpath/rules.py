@@ -9,18 +9,9 @@ from tree_sitter import Node
 from cuco_ray.fastpath import nccl
 from cuco_ray.fastpath.annotation import END, START, annotate
 from cuco_ray.fastpath.program import Program
-from cuco_ray.fastpath.tree import (
-    Edit,
-    arguments,
-    edited,
-    name_of,
-    parts,
-    substitute,
-    walk,
-    words,
-)
+from cuco_ray.fastpath.tree import Edit, arguments, edited, name_of, parts, substitute, words
 from cuco_ray.source import evolve_blocks
-from cuco_ray.source.syntax import line_of, text_of
+from cuco_ray.source.syntax import line_of, text_of, walk
 from cuco_ray.workload import Workload
 
 HOST = "host.cu"

@@ -1,38 +1,19 @@
 """Finding things in a syntax tree, and editing the text that it came from."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from tree_sitter import Node
 
+from cuco_ray.source.syntax import live_children as live_children
 from cuco_ray.source.syntax import text_of
+from cuco_ray.source.syntax import walk as walk
 
 Edit = tuple[int, int, str]
 """The bytes from one offset to another, and the text that replaces them."""
 
 _NAMES = ("identifier", "field_identifier", "type_identifier")
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
-_CONSTANT_CONDITIONS = {"0": False, "false": False, "1": True, "true": True}
-
-
-def live_children(node: Node) -> list[Node]:
-    """Without the branch that an `#if 0` or an `#if 1` leaves out."""
-    if node.type not in ("preproc_if", "preproc_elif"):
-        return node.children
-    taken = _CONSTANT_CONDITIONS.get(text_of(node.child_by_field_name("condition")).strip("() "))
-    others = node.children_by_field_name("alternative")
-    if taken is None:
-        return node.children
-    return [child for child in node.children if child not in others] if taken else others
-
-
-def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
-    """Every live node in source order, but for what lies inside those that it does not enter."""
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        if enters(node):
-            pending += reversed(live_children(node))
 
 
 def calls_in(root: Node) -> Iterator[Node]:

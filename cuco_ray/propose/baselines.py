@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cuco_ray.errors import UserError
 from cuco_ray.files import expand_home, read_text
 from cuco_ray.records import Candidate, Origin
-from cuco_ray.source import SourceError, knob_settings, read_directive
+from cuco_ray.source import SourceError, knob_settings, stated_directive
 from cuco_ray.space import Directive
 from cuco_ray.workload import Workload
 
@@ -35,14 +35,10 @@ def read_seeds(files: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def user_seeds(seeds: Sequence[tuple[str, str]], first_id: int) -> list[Candidate]:
-    candidates = []
-    for id, (name, source) in enumerate(seeds, first_id):
-        try:
-            directive = read_directive(source)
-        except SourceError:  # the judge's lint stage puts the cause in its verdict
-            directive = None
-        candidates.append(_given(id, Origin.USER, name, source, directive))
-    return candidates
+    return [
+        _given(id, Origin.USER, name, source, stated_directive(source))
+        for id, (name, source) in enumerate(seeds, first_id)
+    ]
 
 
 def _given(

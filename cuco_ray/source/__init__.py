@@ -5,11 +5,12 @@ from cuco_ray.source.directives import (
     is_lossy,
     knob_settings,
     read_directive,
+    stated_directive,
     strategy_space,
     with_directive,
 )
 from cuco_ray.source.errors import SourceError
-from cuco_ray.source.runtime_knobs import split_runtime_knobs
+from cuco_ray.source.runtime_knobs import runtime_knobs_on_device, split_runtime_knobs
 
 __all__ = [
     "Block",
@@ -19,7 +20,9 @@ __all__ = [
     "knob_settings",
     "read_directive",
     "require_same_frame",
+    "runtime_knobs_on_device",
     "split_runtime_knobs",
+    "stated_directive",
     "strategy_space",
     "with_directive",
 ]

@@ -47,11 +47,16 @@ def read_directive(
     return directive
 
 
-def is_lossy(source: str) -> bool:
+def stated_directive(source: str) -> Directive | None:
+    """None also for one that cannot be read, which the judge's lint stage reports."""
     try:
-        directive = read_directive(source)
-    except SourceError:  # lint reports it
-        return False
+        return read_directive(source)
+    except SourceError:
+        return None
+
+
+def is_lossy(source: str) -> bool:
+    directive = stated_directive(source)
     return directive is not None and directive.lossy
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from cuco_ray.source.structs import integer
-from cuco_ray.source.syntax import parse, text_of
+from cuco_ray.source.syntax import find_all, line_of, parse, text_of
 
 _STRUCTS = ("Directive", "Knobs")
 
@@ -20,10 +20,7 @@ def split_runtime_knobs(source: str) -> tuple[str, str]:
     A knob in any other form, or in a struct that is not at file scope, stays where it is.
     """
     data, declared, defined, done = source.encode(), b"", "", 0
-    for struct in parse(source).children:
-        scope = text_of(struct.child_by_field_name("name"))
-        if struct.type != "struct_specifier" or scope not in _STRUCTS:
-            continue
+    for scope, struct in _structs(parse(source)):
         members = values = ""
         for field, name, value in _knobs(struct):
             declaration = f"static int {name};"
@@ -34,6 +31,25 @@ def split_runtime_knobs(source: str) -> tuple[str, str]:
             values += f"int {scope}::{name} = {value};\n"
         defined += values and f"struct {scope} {{ {members} }};\n{values}"
     return (declared + data[done:]).decode(), defined
+
+
+def runtime_knobs_on_device(source: str) -> Iterator[tuple[int, str]]:
+    """The line and name wherever a kernel or a device function names one outright."""
+    root = parse(source)
+    knobs = {f"{scope}::{name}" for scope, s in _structs(root) for _, name, _ in _knobs(s)}
+    for function in find_all(root, "function_definition") if knobs else ():
+        marks = {text_of(child) for child in function.children}
+        if marks & {"__global__", "__device__"} and "__host__" not in marks:
+            for node in find_all(function, "qualified_identifier"):
+                if text_of(node) in knobs:
+                    yield line_of(node), text_of(node)
+
+
+def _structs(root: Node) -> Iterator[tuple[str, Node]]:
+    for node in root.children:
+        name = text_of(node.child_by_field_name("name"))
+        if node.type == "struct_specifier" and name in _STRUCTS:
+            yield name, node
 
 
 def _knobs(struct: Node) -> Iterator[tuple[Node, str, str]]:

@@ -1,11 +1,12 @@
 """CUDA as a tree-sitter tree, so that strings, comments and `#if 0` are not taken for code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 _CUDA = Language(tree_sitter_cuda.language())
+_CONSTANT_CONDITIONS = {"0": False, "false": False, "1": True, "true": True}
 
 
 def parse(source: str) -> Node:
@@ -26,14 +27,25 @@ def last_line_of(node: Node) -> int:
     return row + 1
 
 
-def find_all(root: Node, kind: str) -> Iterator[Node]:
-    """The nodes of one kind, in source order."""
+def live_children(node: Node) -> list[Node]:
+    """Without the branch that an `#if 0` or an `#if 1` leaves out."""
+    if node.type not in ("preproc_if", "preproc_elif"):
+        return node.children
+    taken = _CONSTANT_CONDITIONS.get(text_of(node.child_by_field_name("condition")).strip("() "))
+    others = node.children_by_field_name("alternative")
+    if taken is None:
+        return node.children
+    return [child for child in node.children if child not in others] if taken else others
+
+
+def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """Every live node in source order, but for what lies inside those that it does not enter."""
     pending = [root]
     while pending:
-        node = pending.pop()
-        if node.type == kind:
-            yield node
-        if node.type == "preproc_if" and text_of(node.child_by_field_name("condition")) == "0":
-            pending += node.children_by_field_name("alternative")
-        else:
-            pending += reversed(node.children)
+        yield (node := pending.pop())
+        if enters(node):
+            pending += reversed(live_children(node))
+
+
+def find_all(root: Node, kind: str) -> Iterator[Node]:
+    return (node for node in walk(root) if node.type == kind)

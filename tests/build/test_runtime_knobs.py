@@ -87,9 +87,10 @@ def test_nvcc_is_given_no_value_either(tmp_path):
         assert int.from_bytes(library[offset : offset + 4], "little") == value
 
 
-@NEEDS_NVCC
-def test_device_code_cannot_read_one():
-    kernel = "{}\n__global__ void kernel(int* out) {{ *out = Knobs::a; }}"
-    with pytest.raises(Rejection, match=r'"Knobs::a" is undefined in device code') as caught:
-        Compiler(GPU).compile(step("static inline int a = 4;", around=kernel))
+@pytest.mark.parametrize("target", [Target.simulator(), pytest.param(GPU, marks=NEEDS_NVCC)])
+def test_device_code_cannot_read_one(target):
+    kernel = "{}\n__global__ void __launch_bounds__(32) kernel(int* out) {{ *out = Knobs::a; }}"
+    with pytest.raises(Rejection, match=r"candidate\.cu.4\b.*device code") as caught:
+        Compiler(target).compile(step("static inline int a = 4;", around=kernel))
     assert caught.value.status is Status.COMPILE_ERROR
+    assert "Knobs::a" in caught.value.message

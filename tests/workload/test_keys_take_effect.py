@@ -170,6 +170,14 @@ def make_inputs(xp, rng, dims):
         assert judge(in_kernel("loose[i] = fabsf(x[i]);")).verified
 
 
+def test_what_the_reference_masks_goes_unchecked(judge, tmp_path_factory):
+    masked = REFERENCE.replace('r["x"], "exact"', 'xp.ma.masked_less(r["x"], 0), "exact"')
+    spoilt = in_kernel("if (blockDim.x == 5 && x[i] < 0) loose[i] = 7;")
+    assert not judge(spoilt).verified
+    with judge_with(tmp_path_factory, {"reference.py": masked}) as lenient:
+        assert lenient(spoilt).verified
+
+
 def test_an_edit_of_the_users_own_code_is_built_afresh(tmp_path_factory):
     edits = ({}, {}, {"gain.cu": "float gain() { return 4; }"})
     first, again, edited = (

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tree_sitter import Node
 
-from cuco_ray.fastpath.flow import Flow, Step
+from cuco_ray.fastpath.flow import NULL_STREAMS, Flow, Step
 from cuco_ray.fastpath.importer.region import WAITS, find_region
 from cuco_ray.fastpath.importer.sizes import Sizes, Unknown
 from cuco_ray.fastpath.importer.step import StepWriter
@@ -22,14 +22,14 @@ from cuco_ray.fastpath.tree import (
     name_of,
     names_in,
     parts,
-    walk,
 )
-from cuco_ray.source.syntax import last_line_of, line_of, text_of
+from cuco_ray.source.syntax import last_line_of, line_of, text_of, walk
 from cuco_ray.workload import Role
 from cuco_ray.workload.unfinished import MARK
 
 _MPI_HEADER = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]mpi\.h[>"].*\n?')
 _ABORT = "#include <cstdlib>\n#define MPI_Abort(communicator, status) exit(status)\n"
+_NO_STREAM = ([], *([spelt] for spelt in NULL_STREAMS))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _Drafter:
             name, launch = name_of(call), launch_of(call)
             if name in WAITS or (name.startswith("MPI_") and name != "MPI_Abort"):
                 self._ask(line_of(call), f"the step comes to call {name}; take it out", file)
-            elif launch and [text_of(part) for part in parts(launch)[3:]] in ([], ["0"]):
+            elif launch and [text_of(part) for part in parts(launch)[3:]] in _NO_STREAM:
                 self._ask(line_of(call), f"launch {name} on the rank's stream", file)
 
     def _aliases(self) -> dict[str, str]:

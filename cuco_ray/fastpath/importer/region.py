@@ -8,8 +8,8 @@ from tree_sitter import Node
 from cuco_ray.errors import UserError
 from cuco_ray.fastpath.flow import ALLOCATORS, Flow
 from cuco_ray.fastpath.program import Function, Program
-from cuco_ray.fastpath.tree import arguments, calls_in, field, name_of, parts, walk, words
-from cuco_ray.source.syntax import line_of, text_of
+from cuco_ray.fastpath.tree import arguments, calls_in, field, name_of, parts, words
+from cuco_ray.source.syntax import line_of, text_of, walk
 
 WAITS = ("cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaEventSynchronize", "MPI_Barrier")
 _CLOCKS = ("MPI_Wtime", "now", "clock_gettime", "gettimeofday")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from tree_sitter import Node
 
 from cuco_ray.fastpath import nccl
+from cuco_ray.fastpath.flow import NULL_STREAMS
 from cuco_ray.fastpath.importer.region import WAITS, Region
 from cuco_ray.fastpath.importer.variables import FROM_OUTSIDE, Variable, Variables
 from cuco_ray.fastpath.program import Program
@@ -28,7 +29,6 @@ Ask = Callable[[int, str], None]
 """Notes a line of the program, and what the user must settle there."""
 
 _SIDE_STREAMS, _EVENTS = 4, 63
-_DEFAULT_STREAM = ("0", "NULL", "nullptr", "cudaStreamDefault")
 _CARRIED_OVER = ("cudaFuncSetAttribute", "cublasSetStream", "cublasSetMathMode")
 _PURE = ("min", "max", "dim3", "size_t", "int", "float", "sqrtf", "sqrt", "ceil", "make_uint3")
 _CASTS = ("static_cast", "reinterpret_cast")
@@ -151,7 +151,7 @@ class StepWriter:
         elif len(given) == {"cudaMemsetAsync": 3, "cudaMemcpyAsync": 4}.get(name):
             edit = given[-1].end_byte, given[-1].end_byte, f", {stream}"
         takes_stream = launch or nccl.signature(name) or name.endswith("Async")
-        if not edit and takes_stream and given and squeezed(given[-1]) in _DEFAULT_STREAM:
+        if not edit and takes_stream and given and squeezed(given[-1]) in NULL_STREAMS:
             edit = given[-1].start_byte, given[-1].end_byte, stream
         if edit:
             if self._streams[1:]:

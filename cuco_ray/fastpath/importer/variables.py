@@ -9,8 +9,8 @@ from tree_sitter import Node
 from cuco_ray.fastpath.flow import ALLOCATORS
 from cuco_ray.fastpath.importer.region import Region
 from cuco_ray.fastpath.program import Function, Program
-from cuco_ray.fastpath.tree import arguments, bare, field, name_of, names_in, parts, walk, words
-from cuco_ray.source.syntax import line_of, parse, text_of
+from cuco_ray.fastpath.tree import arguments, bare, field, name_of, names_in, parts, words
+from cuco_ray.source.syntax import line_of, parse, text_of, walk
 
 FROM_OUTSIDE = {"argc", "argv", "getenv", "optarg"}
 _QUERIES = {"MPI_Comm_rank": "rank", "MPI_Comm_size": "world"}

@@ -15,6 +15,7 @@ from cuco_ray.records import Calibration, Verdict
 from cuco_ray.search import fitness
 from cuco_ray.source.edits import block_bodies, editable
 from cuco_ray.space import DIMENSIONS, NO_LOSS, PRESETS, RULES
+from cuco_ray.templating import text_templates
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
 
@@ -54,12 +55,7 @@ class Prompts:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = text_templates(Path(__file__).parent)
     environment.globals["required_dimensions"] = REQUIRED
     environment.filters |= {
         "ms": lambda ms: f"{ms:.4g} ms",
