@@ -24,7 +24,8 @@ kv_transfer:
 moe_dispatch_combine:
   - tile_fused
   - tile_fused early_experts=0
-  - tile_fused early_experts=2
+  - packed
+  - packed early_experts=0
 ring_attention:
   - stream_split
   - stream_split streams=2

@@ -83,7 +83,7 @@ class Census:
         ]
         for genes in self._settings(group):
             reasons = [reason for reason, key, forbidden in rules if key(genes) in forbidden] or [
-                f"the file's `one of:` leaves out {name}={value}"
+                _left_out(name, value, choices[name])
                 for name, value in genes.items()
                 if value not in choices[name]
             ]
@@ -102,6 +102,12 @@ class Census:
         names = [name for name in self._values if name in among]
         for values in product(*(self._values[name] for name in names)):
             yield dict(zip(names, values, strict=True))
+
+
+def _left_out(name: str, value: Value, choices: tuple[Value, ...]) -> str:
+    if name == "compression" and (choices == ("none",) or value == "none"):
+        return f"compression={value} needs another file: packed and plain sends are different code"
+    return f"the file's `one of:` leaves out {name}={value}"
 
 
 def _tied(names: Iterable[str], ties: Iterable[set[str]]) -> list[set[str]]:

@@ -24,7 +24,7 @@ from cuco_ray.records import Status
 from cuco_ray.source.syntax import find_all, line_of, parse, text_of
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
-from tests.fastpath.lowered import COUNTED, EVERY_CALL, lowered
+from tests.fastpath.lowered import COUNTED, EVERY_CALL, ROOT, lowered
 from tests.sim.steps import SHIFT, assert_verified
 
 LIBRARY = NATIVE / "include"
@@ -32,10 +32,13 @@ PROTOCOLS = [
     *sorted(LIBRARY.glob("cuco/*.cuh")),
     LIBRARY / "cuco/detail/paths.cuh",
     *sorted(LIBRARY.glob("cuco/collectives/*.cuh")),
+    LIBRARY / "cuco/moe/layer.cuh",  # it includes some of the above
 ]
 BLOCKS = re.compile(
     r"\b(\w*(sync|wait|barrier|flush|fence)\w*|drain|admit|timed_call|again)\(", re.IGNORECASE
 )
+INCLUDE = re.compile(r"^#include <(.*)>", re.MULTILINE)
+MOE = "moe_dispatch_combine"
 EXCUSE = "unseen by the simulator"
 CAUGHT = (Status.WRONG_RESULT, Status.DEADLOCK, Status.CRASH)  # a lost card is a wild address
 NO_MUTANT = int.from_bytes(b"unharmed", "little")
@@ -47,12 +50,17 @@ class Setting:
     workload: Path
     layout: tuple[int, int]
     source: str
+    shape: tuple[tuple[str, int], ...] = ()  # in place of the workload's sim_dims
+
+
+def beside(name):
+    return Path(__file__).with_name(name).read_text()
 
 
 def exchanging(nodes, ranks, *values):
     names = ("BACKEND", "SYNC", "SCOPE", "STYLE")
     defines = "".join(f"#define {n} {v}\n" for n, v in zip(names, values, strict=True))
-    source = defines + Path(__file__).with_name("protocol.cu").read_text()
+    source = defines + beside("protocol.cu")
     return Setting("-".join(values), SHIFT, (nodes, ranks), source)
 
 
@@ -60,6 +68,17 @@ def collecting(name, layout, genes):
     topology = Topology("sim", *layout)
     source = lowered(load_workload(EVERY_CALL, topology), topology, **genes)
     return Setting(f"collectives-{name}", EVERY_CALL, layout, source)
+
+
+def in_small_slots(compression, **shape):
+    source = f"#define COMPRESSION {compression}\n" + beside("small_slots.cu")
+    return Setting(f"small-slots-{compression}", SHIFT, (2, 1), source, tuple(shape.items()))
+
+
+def shipped(workload, strategy, **shape):
+    folder = ROOT / "workloads" / workload
+    source = (folder / "strategies" / f"{strategy}.cu").read_text()
+    return Setting(f"{workload}-{strategy}", folder, (2, 1), source, tuple(shape.items()))
 
 
 EXCHANGES = [
@@ -72,10 +91,15 @@ EXCHANGES = [
     exchanging(1, 3, "lsa", "barrier", "local", "put"),
 ]
 COLLECTIVES = [
-    Setting("small-slots", SHIFT, (2, 1), Path(__file__).with_name("small_slots.cu").read_text()),
+    in_small_slots("none"),
     collecting("gin", (2, 1), COUNTED | {"threads": 256}),
     collecting("lsa", (1, 2), {"threads": 256}),
 ]
+COMPRESSING = {
+    "belt.cuh": in_small_slots("lossless", n=8192),
+    "parcels.cuh": Setting("large-tiles", SHIFT, (2, 1), beside("large_tiles.cu"), (("n", 8192),)),
+    "packed_all_to_all.cuh": shipped(MOE, "packed", tokens=27, hidden=520, inner=8, experts=2),
+}
 
 
 @dataclass(frozen=True)
@@ -113,31 +137,42 @@ def switchable(header):
     return text.decode().replace("#pragma once", "")
 
 
+@cache
+def leads_to_a_mutant(header):
+    if header not in PROTOCOLS:
+        return False
+    included = (LIBRARY / name for name in INCLUDE.findall(header.read_text()))
+    return any(m.header == header for m in MUTANTS) or any(map(leads_to_a_mutant, included))
+
+
 def with_library_inline(source, seen):
     def expand(include):
-        if (header := LIBRARY / include[1]) not in PROTOCOLS or header.name == "step.cuh":
+        if not leads_to_a_mutant(header := LIBRARY / include[1]):
             return include[0]
         if header in seen:
             return ""
         seen.add(header)
         return with_library_inline(switchable(header), seen)
 
-    return re.sub(r"#include <(.*)>", expand, source)
+    return INCLUDE.sub(expand, source)
 
 
 @pytest.fixture(scope="module")
 def verdict_on():
     @cache
-    def tools_for(folder, layout):
+    def tools_for(folder, layout, shape):
         topology = Topology("sim", *layout)
         workload = replace(load_workload(folder, topology, {}), graph=True)
+        if shape:
+            dims, few_sms = workload.sim_dims | dict(shape), replace(workload.limits, sms=6)
+            workload = replace(workload, sim_dims=dims, check_dims=(dims,), limits=few_sms)
         compiler = Compiler(Target.simulator(), workload.own_code)
         judge = stack.enter_context(Judge(workload, topology, JudgeSettings(), seed=0))
         judge.calibrate(compiler.compile(workload.host), None)
         return compiler, judge
 
     def verdict_on(setting, number):
-        compiler, judge = tools_for(setting.workload, setting.layout)
+        compiler, judge = tools_for(setting.workload, setting.layout, setting.shape)
         source = with_library_inline(setting.source, set())
         build = compiler.compile(f"__device__ long mutant = {NO_MUTANT};\n{source}")
         unharmed, mutated = (n.to_bytes(8, "little") for n in (NO_MUTANT, number))
@@ -149,7 +184,9 @@ def verdict_on():
         yield verdict_on
 
 
-@pytest.mark.parametrize("setting", EXCHANGES + COLLECTIVES, ids=lambda setting: setting.name)
+@pytest.mark.parametrize(
+    "setting", [*EXCHANGES, *COLLECTIVES, *COMPRESSING.values()], ids=lambda s: s.name
+)
 def test_the_whole_library_is_verified(verdict_on, setting):
     assert_verified(verdict_on(setting, NO_MUTANT))
 
@@ -158,6 +195,7 @@ def test_the_whole_library_is_verified(verdict_on, setting):
 def test_the_judge_rejects_the_library_without(verdict_on, number):
     mutant = MUTANTS[number]
     settings = COLLECTIVES if mutant.header.parent.name == "collectives" else EXCHANGES
+    settings = [COMPRESSING[name]] if (name := mutant.header.name) in COMPRESSING else settings
     verdicts = (verdict_on(setting, number) for setting in settings)
     assert EXCUSE in mutant.line or any(verdict.status in CAUGHT for verdict in verdicts)
 

@@ -103,4 +103,4 @@ def test_each_value_is_legal_somewhere_and_a_rule_explains_every_refusal(workloa
                 assert all(re.search(r" needs .*: |  # ", reason) for reason in reasons), reasons
                 if not reasons:
                     legal[name].add(value)
-    assert legal == {name: set(values) for name, values in DIMENSIONS.items()}
+    assert legal == {name: set(values) - {"fp8"} for name, values in DIMENSIONS.items()}

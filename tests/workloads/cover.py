@@ -1,7 +1,7 @@
 """Few directives that between them show every legal value, or every legal pair of values."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, combinations, product
 
@@ -51,6 +51,18 @@ def _load(workload, layout):
 @cache
 def _census(site):
     return Census(strategy_space(site.strategy, site.text, Topology("sim", *site.layout)))
+
+
+def allowing_loss(workload):
+    """No shipped workload does. This widens the bounds of fp8 candidates, and of no others."""
+    buffers = (replace(b, allow_lossy=b.is_result) for b in workload.buffers)
+    return replace(workload, buffers=tuple(buffers))
+
+
+def rounding(workload, layout):
+    """Its compressed strategy with fp8, which is legal only after `allowing_loss`."""
+    site = next(site for site in sites(workload, [layout]) if "packed" in site.strategy)
+    return Case(site, site.census.space.seed().with_genes({"compression": "fp8"}))
 
 
 def sites(workload, layouts):

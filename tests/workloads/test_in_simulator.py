@@ -10,7 +10,7 @@ from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.source import knob_settings, with_directive
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload, shipped_workloads
-from tests.workloads.cover import cover, pairs, sites
+from tests.workloads.cover import allowing_loss, cover, pairs, rounding, sites
 
 LAYOUTS = {
     "gemm_allgather": [(2, 1), (1, 3), (2, 2)],
@@ -76,6 +76,13 @@ def test_a_pairwise_cover_of_the_directives_is_verified(name, layout):
     }
     assert sources
     assert failures(small(name, topology), topology, sources) == {}
+
+
+@pytest.mark.parametrize("name", list(LAYOUTS)[1:])  # gemm_allgather's output is replicated
+def test_fp8_is_verified_only_where_loss_is_allowed(name):
+    topology, fp8 = Topology("sim", 2, 1), {"fp8": rounding(name, (2, 1)).source}
+    assert failures(allowing_loss(small(name, topology)), topology, fp8) == {}
+    assert "is wrong" in failures(small(name, topology), topology, fp8)["fp8"]
 
 
 @pytest.mark.parametrize("name", LAYOUTS)

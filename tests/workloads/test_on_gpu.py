@@ -8,7 +8,7 @@ from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.space import DIMENSIONS
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
-from tests.workloads.cover import cover, sites, values
+from tests.workloads.cover import allowing_loss, cover, rounding, sites, values
 
 # Each start of a runner takes seconds, so only one workload goes to a second layout, for `lsa`.
 RUNS = [
@@ -29,7 +29,8 @@ SHAPES = {
 
 @pytest.fixture(scope="module")
 def cases():
-    return cover([site for name, at in RUNS for site in sites(name, [at])], values, seed=0)
+    exact = cover([site for name, at in RUNS for site in sites(name, [at])], values, seed=0)
+    return [*exact, rounding("kv_transfer", (2, 2))]
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +53,14 @@ def sources(cases):
 def test_the_cases_hold_every_value_of_every_dimension(cases):
     for name, expected in DIMENSIONS.items():
         assert {case.directive.dimensions[name] for case in cases} == set(expected)
-    assert len(cases) <= 18
+    assert len(cases) <= 24
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("name", "layout"), RUNS, ids=str)
 def test_they_are_verified(sources, name, layout):
     topology = Topology("shared", *layout)
-    workload = load_workload(name, topology, SHAPES[name])
+    workload = allowing_loss(load_workload(name, topology, SHAPES[name]))
     with LocalJudge(workload, topology, JudgeSettings(simulate_first=False)) as judge:
         verdicts = {case: judge.check(text, 1) for case, text in sources[name, layout].items()}
     assert verdicts

@@ -40,6 +40,10 @@ buffers:
     shape: [2, world, tokens * topk, "cdiv(hidden + cdiv(hidden, 128), 16) * 16"]
   rows: {role: scratch, dtype: bfloat16, shape: [2, world, tokens * topk, hidden]}
   act: {role: scratch, dtype: bfloat16, shape: [world, tokens * topk, inner], symmetric: false}
+  packets:  # for strategies that compress; see cuco/packed_all_to_all.cuh
+    role: scratch
+    dtype: uint8
+    shape: [2, world, "tokens * topk * (hidden * 513 / 256 + 17) + 32 * cdiv(experts, world)"]
 cost:  # of the busiest rank, on average
   flops: 6 * hidden * inner * (world - idle) * tokens * topk * skew / (skew + world - 1)
   # It returns `skew` rows of bf16 to another node for each packed row that it sends there.

@@ -8,4 +8,5 @@ buffers:
   staged: {role: scratch, dtype: int32, shape: [n]}
   received: {role: scratch, dtype: int32, shape: [n]}
   private: {role: scratch, dtype: int32, shape: [n], symmetric: false}
+  parcels: {role: scratch, dtype: int32, shape: [world, n + 64]}
   y: {role: output, dtype: int32, shape: [n]}

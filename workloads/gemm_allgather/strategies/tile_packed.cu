@@ -15,12 +15,14 @@ struct Directive {
   static constexpr auto ordering = cuco::Ordering::acquire;
   static constexpr auto scope = cuco::Scope::world;
   static constexpr int contexts = 1;
-  static constexpr auto granularity = cuco::Granularity::per_chunk;  // one of: per_chunk
+  static constexpr auto granularity = cuco::Granularity::per_chunk;
   static constexpr auto compression = cuco::Compression::lossless;  // one of: lossless fp8
   static constexpr int tile_n = 256;  // one of: 128 256
   static inline int panels_per_put = 2;  // one of: 1 2 4
   static inline int lead_panels = 0;  // one of: 0 2 4 8
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
+  // require: granularity != per_tile  # tiles are packed one by one, but travel by the parcel
+  // require: compression != fp8  # c is replicated, and a rank's own part would not be rounded
 };
 
 using Gemm = cuco::TileGemm<128, Directive::tile_n, 4>;
@@ -57,13 +59,9 @@ extern "C" void cuco_step(cuco::Rank& r) {
   exchange.open(r.stream, depot.tallies());
   multiply(r, lead);
   multiply(r, rest);
-
-  // On a stream of their own, the last parcels are unpacked while the exchange closes.
-  cudaStream_t side = r.side_stream(0);
-  r.order(r.stream, side);
-  cuco::receive(lead, cuco::kEveryPeer, c, slice, r.sm_count, side);
-  cuco::receive(rest, cuco::kEveryPeer, c + size_t(lead_rows) * n, slice, r.sm_count, side);
+  cuco::leave(exchange, r.stream);
+  cuco::receive(lead, cuco::kEveryPeer, c, slice, r.sm_count, r.stream);
+  cuco::receive(rest, cuco::kEveryPeer, c + size_t(lead_rows) * n, slice, r.sm_count, r.stream);
   exchange.close(r.stream);
-  r.order(side, r.stream);
 }
 // EVOLVE-BLOCK-END

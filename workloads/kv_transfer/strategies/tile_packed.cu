@@ -15,12 +15,13 @@ struct Directive {
   static constexpr auto ordering = cuco::Ordering::acquire;
   static constexpr auto scope = cuco::Scope::world;
   static constexpr int contexts = 1;
-  static constexpr auto granularity = cuco::Granularity::per_chunk;  // one of: per_chunk
+  static constexpr auto granularity = cuco::Granularity::per_chunk;
   static constexpr auto compression = cuco::Compression::lossless;  // one of: lossless fp8
   static constexpr int tile_n = 256;  // one of: 128 256
-  static inline int panels_per_put = 8;  // one of: 2 4 8
+  static inline int panels_per_put = 4;  // one of: 2 4 8
   static inline int lead_panels = 16;  // one of: 0 8 16
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
+  // require: granularity != per_tile  # tiles are packed one by one, but travel by the parcel
 };
 
 using Gemm = cuco::TileGemm<128, Directive::tile_n, Directive::tile_n == 256 ? 4 : 6>;
@@ -35,12 +36,12 @@ __global__ void __launch_bounds__(Body::threads, 1)
 
 // This rank's part in some rows of K or V: it makes and sends them, or it receives them.
 template <typename Body>
-void transfer(cuco::Rank& r, const cuco::Parcels<Directive, Body>& parcels, cudaStream_t stream) {
+void transfer(cuco::Rank& r, const cuco::Parcels<Directive, Body>& parcels) {
   const int partner = (r.rank + r.world / 2) % r.world;
   if (partner < r.rank) {
-    cuco::receive(parcels, partner, parcels.operands.c, 0, r.sm_count, stream);
+    cuco::receive(parcels, partner, parcels.operands.c, 0, r.sm_count, r.stream);
   } else if (parcels.operands.m > 0) {
-    cuco::launch_persistent<Body>(project_and_ship<Body>, r.sm_count, stream,
+    cuco::launch_persistent<Body>(project_and_ship<Body>, r.sm_count, r.stream,
                                   Body::problem(r, parcels.operands), parcels, partner);
   }
 }
@@ -59,15 +60,11 @@ extern "C" void cuco_step(cuco::Rank& r) {
   const auto keys = depot.parcels<Gemm>(k.rows(lead_rows, tokens - lead_rows), parcel_rows);
   const auto values = depot.parcels<Gemm>(v, parcel_rows);
 
-  // The decode rank unpacks on a stream of its own, while the exchange closes.
-  const bool decodes = r.rank >= r.world / 2;
-  cudaStream_t stream = decodes ? r.side_stream(0) : r.stream;
   exchange.open(r.stream, depot.tallies());
-  if (decodes) r.order(r.stream, stream);
-  transfer(r, lead, stream);
-  transfer(r, keys, stream);
-  transfer(r, values, stream);
+  if (r.rank >= r.world / 2) cuco::leave(exchange, r.stream);  // a decode rank sends nothing
+  transfer(r, lead);
+  transfer(r, keys);
+  transfer(r, values);
   exchange.close(r.stream);
-  if (decodes) r.order(stream, r.stream);
 }
 // EVOLVE-BLOCK-END

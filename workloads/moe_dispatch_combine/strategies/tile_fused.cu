@@ -99,6 +99,10 @@ extern "C" void cuco_step(cuco::Rank& r) {
                                   Gemm::problem(r, layer.projection(arrived)), combine,
                                   layer.combine(), put_rows);
   }
+  if constexpr (kPosts) {  // or the peers would wait for this rank's own tokens too
+    cuco::leave(dispatch, r.stream);
+    cuco::leave(combine, r.stream);
+  }
   layer.run_experts(layer.local().of_parts(Directive::early_experts, parts), r.sm_count, r.stream);
 
   if (kPosts) dispatch.close(r.stream);

@@ -55,22 +55,14 @@ struct Bundle {
 
 namespace detail {
 
-constexpr int kPackThreads = 1024;
-
 template <Compression kCompression, typename T>
-__global__ void __launch_bounds__(kPackThreads, 1)
+__global__ void __launch_bounds__(kCodecThreads, 1)
     pack_bundle(Bundle<kCompression, T> bundle, T* values) {
   const Share warps = warps_of(ncclCoopCta(), this_block());
   bundle.packet().pack(warps, {values, bundle.count}, 0, bundle.cursor());
 }
 
 }  // namespace detail
-
-// Threads for each of `blocks` blocks: a warp for each unit of `count` values, if they fit.
-inline int codec_threads(size_t count, int blocks) {
-  const size_t warps = cdiv(count, size_t(kUnitValues) * blocks);
-  return warps ? least<size_t>(32 * warps, detail::kPackThreads) : 32;
-}
 
 template <Compression kCompression, typename T>
 void pack(const Bundle<kCompression, T>& bundle, const T* values, int blocks, cudaStream_t stream) {

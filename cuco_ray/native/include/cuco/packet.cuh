@@ -25,6 +25,14 @@ __device__ Share warps_of(Crew crew, Share crews = {0, 1}) {
   return {crew.thread_rank() / 32 * crews.count + crews.index, each * crews.count};
 }
 
+constexpr int kCodecThreads = 1024;  // at most, in a kernel that only packs or unpacks
+
+// For each of its `blocks` blocks: a warp for each unit of `count` values, as far as they fit.
+inline int codec_threads(size_t count, int blocks) {
+  const size_t warps = cdiv(count, size_t(kUnitValues) * blocks);
+  return warps ? least<size_t>(32 * warps, kCodecThreads) : 32;
+}
+
 // Records and packets start on 16-byte words.
 template <typename Size>
 __host__ __device__ constexpr Size padded(Size bytes) {

@@ -5,7 +5,7 @@
 //   const auto parcels = depot.parcels<Gemm>(operands, rows_in_each);
 //   exchange.open(r.stream, depot.tallies());
 //   Gemm::run(problem, [&](auto crew, cuco::Tile tile) { parcels.ship(crew, tile, peer); });
-//   cuco::receive(parcels, peer, there, 0, r.sm_count, stream);  // on the peer
+//   cuco::receive(parcels, peer, there, 0, r.sm_count, r.stream);  // on the peer
 //   exchange.close(r.stream);
 //
 // The depot takes the exchange's tallies and posts. Senders and receivers ask it for the same

@@ -64,6 +64,11 @@ __global__ void post_to(const __grid_constant__ Exchange<D> exchange, int peer) 
 }
 
 template <typename D>
+__global__ void leave_exchange(const __grid_constant__ Exchange<D> exchange) {
+  exchange.leave(ncclCoopCta());
+}
+
+template <typename D>
 __global__ void await_from(const __grid_constant__ Exchange<D> exchange, int peer, int posts) {
   for_peers(exchange, peer, [&](int from) { exchange.await(ncclCoopCta(), from, posts); });
 }
@@ -85,6 +90,12 @@ void send(const Exchange<D>& exchange, const Transfer& transfer, int pieces, int
 template <typename D>
 void post(const Exchange<D>& exchange, int peer, cudaStream_t stream) {
   detail::post_to<<<1, 1, 0, stream>>>(exchange, peer);
+}
+
+// The stream's last post of this round, to every peer; see Exchange::leave.
+template <typename D>
+void leave(const Exchange<D>& exchange, cudaStream_t stream) {
+  detail::leave_exchange<<<1, detail::kHandshakeThreads, 0, stream>>>(exchange);
 }
 
 // Holds the stream until the data of the first `posts` posts of `peer`, or of kEveryPeer, is here.
