@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from cuco_ray import build, judge
+from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.config import Config
 from cuco_ray.errors import UserError
+from cuco_ray.files import expand_home, read_text
 from cuco_ray.judge.settings import JudgeSettings
+from cuco_ray.judge.sim import read_profile
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload, load_workload
 
@@ -37,6 +40,7 @@ class Bench:
     settings: JudgeSettings
     seed: int
     seat: judge.Seat | None = None  # in an evaluator that is one node of a group
+    profile_text: str | None = None  # of the user's topology.profile, for nodes that lack the file
 
     @classmethod
     def load(cls, workload: str | Path, config: Config, gpus: Sequence[int] | None = None) -> Self:
@@ -44,6 +48,23 @@ class Bench:
         topology = choose_topology(config, gpus)
         loaded = load_workload(workload, topology, config.dims)
         return cls(loaded, topology, config.judge, config.search.seed)
+
+    def packed(self) -> Self:
+        """With all that another node needs. The workload holds its own files already."""
+        if not (file := expand_home(self.topology.profile)).is_file():
+            return self
+        read_profile(self.topology.profile)  # a mistake in it is reported under its own name
+        return replace(self, profile_text=read_text(file))
+
+    def unpacked(self) -> Self:
+        if (text := self.profile_text) is None:
+            return self
+
+        def write(path: Path) -> None:
+            path.write_text(text, encoding="utf-8")
+
+        file = cached(digest(text), "profile.yaml", write)
+        return replace(self, topology=replace(self.topology, profile=str(file)))
 
     def gpus(self) -> int:
         return 0 if self.topology.simulated else judge.gpu_count()

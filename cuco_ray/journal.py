@@ -119,8 +119,9 @@ class Journal:
         self._record_call(call, prompt, None)
 
     def answered(self, call: Call, reply: Reply) -> None:
-        self._record_call(call, self._prompts.pop(call.number), reply)
-        self._folder.record_calls([call, *(self.calls[number] for number in self._prompts)])
+        self._record_call(call, self._prompts[call.number], reply)
+        del self._prompts[call.number]
+        self._folder.record_calls([call, *self._unanswered])
 
     def note(self, text: str) -> None:
         self._observer.noted(text)
@@ -141,12 +142,17 @@ class Journal:
     def abandon(self, state: State) -> None:
         if self.summary is not None and self.summary.state == "running":
             self.summary = replace(self.summary, state=state)
-            self._folder.record_calls(self.calls[number] for number in self._prompts)
+            self._folder.record_calls(self._unanswered)
             self._update()
 
     @property
     def _seconds(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def _unanswered(self) -> list[Call]:
+        """One that the tape had no room for was never sent."""
+        return [self.calls[number] for number in self._prompts if number in self.calls]
 
     def _show(self, candidate: Candidate, verdict: Verdict) -> None:
         self.leaders.add(candidate, verdict)

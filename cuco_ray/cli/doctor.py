@@ -68,7 +68,7 @@ def _examine_cluster(config: Config, show: Show) -> None:
     with open_site(config.workers, lambda _: None) as site:
         topology = choose_topology(config, site.gpus())
         show(Section("The topology", (Finding("ok", describe_topology(topology)),)))
-        check_cluster(_bench(topology, config), config.workers, show)
+        check_cluster(_bench(topology, config).packed(), config.workers, show)
 
 
 def _bench(topology: Topology, config: Config) -> ProbingBench:

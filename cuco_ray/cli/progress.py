@@ -34,6 +34,7 @@ class Progress(Observer):
         self._leaders = Leaders()
         self._activity = "starting Ray, compiling and timing host.cu"
         self._label = ""
+        self._heading = ""  # of the lines to come, if any do
         self._strategies: Mapping[str, str] = {}
         self._bar = bars.Progress(
             bars.SpinnerColumn(),
@@ -61,6 +62,10 @@ class Progress(Observer):
         self._screen.say(f"{bench.workload.name} on {describe_topology(topology)}", "bold")
         if self._config and self._config.topology.kind == "auto":
             self._screen.say(f"topology.kind=auto chose {topology.kind}: {_WHY[topology.kind]}")
+        if topology.simulated and not bench.workload.cost.flops:
+            self._screen.say(
+                "Times are rough: without cost.flops in workload.yaml, compute scales with bytes"
+            )
         self._screen.say(f"Up to {attempts} candidates")
         self._bar.update(self._task, total=attempts)
         if self._screen.console.is_interactive:
@@ -85,6 +90,9 @@ class Progress(Observer):
         leads = self._leaders.add(candidate, verdict)
         self._judged.add(candidate.id)
 
+        if self._heading:
+            self._screen.say(self._heading, "bold")
+            self._heading = ""
         start = f"{candidate.id:4} {candidate.generation:3}"
         if speedup is not None and verdict.ms is not None:
             word = "confirmed" if verdict.confirmed else "verified"
@@ -98,8 +106,12 @@ class Progress(Observer):
 
     def confirming(self) -> None:
         self._activity = "confirming"
-        self._screen.say("\nConfirming the fastest with fresh measurements", "bold")
+        self._heading = "\nConfirming the fastest afresh. The leader is timed again for the report"
         self._refresh()
+
+    @property
+    def has_only_the_fast_path(self) -> bool:
+        return list(self._strategies) == [Origin.FAST_PATH]
 
     def finished(self, summary: Summary) -> None:
         write_report(summary.folder)

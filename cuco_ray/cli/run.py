@@ -14,6 +14,10 @@ from cuco_ray.errors import UserError
 from cuco_ray.journal import Observer
 from cuco_ray.results import Summary
 
+_ONLY_LOWERED = """
+Lowering by rule moves the collectives onto the GPU, but overlaps nothing with the compute.
+For that, use proposer=llm, or add a strategies/NAME.cu to the workload."""
+
 
 def run_command(
     workload: str, config_file: Path | None, overrides: Sequence[str], out: str | None
@@ -38,6 +42,8 @@ def _watch(search: Callable[[Observer], Summary], config: Config | None) -> None
     except UserError as error:
         raise UserError(f"{error}{_how_to_go_on(progress.folder)}") from error
     show_summary(screen, summary)
+    if summary.best is None and progress.has_only_the_fast_path and not summary.llm_calls:
+        screen.say(_ONLY_LOWERED)
 
 
 def _how_to_go_on(folder: str | None) -> str:

@@ -42,7 +42,7 @@ class Actor:
         restore_home()
         if not self._holds_keys:  # a compiler can be made to quote its environment
             forget_keys(clouds_too=True)
-        self._bench = bench
+        self._bench = bench.unpacked()
         self._tools = ExitStack()
 
     def __repr__(self) -> str:
@@ -160,7 +160,7 @@ class EvaluatorActor(Actor):
         self._gpus = tuple(map(str, ray.get_gpu_ids())) if ray.is_initialized() else ()
         if post.nodes > 1 or bench.topology.kind == "cluster":
             among = partial(gather, self._meeting if post.first is None else post.first, post.node)
-            self._bench = replace(bench, seat=Seat(post.node, self._gpus, among))
+            self._bench = replace(self._bench, seat=Seat(post.node, self._gpus, among))
 
     def _duties(self) -> list[str]:
         topology, seat = self._bench.topology, self._bench.seat

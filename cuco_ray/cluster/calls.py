@@ -1,5 +1,6 @@
 """One call to one actor, with Ray's errors turned into ours."""
 
+import re
 from typing import Any
 
 from ray.actor import ActorHandle
@@ -34,6 +35,8 @@ async def call(actor: Handle, method: str, *arguments: object, title: str = "") 
 
 
 def last_words(error: RayError) -> str:
+    if missing := re.search(r"^(?:Import|ModuleNotFound)Error: .*", str(error), re.MULTILINE):
+        return f"{missing[0]}; every node needs cuco-ray's dependencies, and its code outside a job"
     return str(error).strip().rpartition("\n")[2]
 
 

@@ -55,8 +55,7 @@ async def _check_nodes(nodes: Sequence[Node], for_gpus: bool, show: Show) -> Non
             section: Section = await asyncio.wait_for(answer, _ANSWER_S)
         except (RayError, TimeoutError) as error:
             cause = last_words(error) if isinstance(error, RayError) else "no answer"
-            fix = "Install cuco-ray there, or submit a job with configs/ray/runtime_env.yaml."
-            return Section(title, (Finding("error", f"{cause}. {fix}"),))
+            return Section(title, (Finding("error", f"{cause}. See `ray logs` for that node."),))
         return section
 
     sections = await asyncio.gather(*map(check, nodes))

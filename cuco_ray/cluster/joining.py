@@ -1,20 +1,25 @@
 """Joining the cluster that RAY_ADDRESS names. Inside a job, Ray sets that variable."""
 
+import importlib
 import logging
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cuco_ray.cluster.local import is_local
+from cuco_ray.cluster.nodes import alive_nodes
 from cuco_ray.errors import UserError
-from cuco_ray.job import cluster_address, job_variables
+from cuco_ray.job import cluster_address, in_job, job_variables
 from cuco_ray.propose.access import KEY_VARIABLE
 
-_KNOCK_S = 10
+_KNOCK_S, _UNPACK_S = 10, 120
 _ALONE = "RAY_ADDRESS=local runs on this machine alone"
 
 
@@ -35,6 +40,8 @@ def joined_ray() -> Iterator[None]:
             "head node: llm.api_key_file=~/FILE"
         )
     _knock(address)
+    os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray's news of a dead node goes into job logs
+    copy = Path.cwd() if in_job() else None
     try:
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
@@ -43,9 +50,25 @@ def joined_ray() -> Iterator[None]:
             raise UserError(
                 f"cannot join the Ray cluster at {address}: {cause}. {_ALONE}"
             ) from None
+        if copy is not None:
+            _let_the_copy_settle(copy)
         yield
     finally:
         ray.shutdown()
+
+
+def _let_the_copy_settle(copy: Path) -> None:
+    """Nodes on one machine share a job's folder, and each deletes it to unpack it afresh."""
+    if len(beside := [node.id for node in alive_nodes() if node.host == socket.gethostname()]) < 2:
+        return
+    idle = ray.remote(lambda: None)  # a task starts only when its node has the folder
+    places = (NodeAffinitySchedulingStrategy(node, soft=False) for node in beside)
+    tasks = [
+        idle.options(name="unpack", num_cpus=0, scheduling_strategy=at).remote() for at in places
+    ]
+    ray.wait(tasks, num_returns=len(tasks), timeout=_UNPACK_S)
+    os.chdir(copy)
+    importlib.invalidate_caches()
 
 
 def _knock(address: str) -> None:

@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+import ray
+
 from cuco_ray.bench import Bench
 from cuco_ray.build.toolchain import naming
 from cuco_ray.cluster.calls import ActorLost, Handle, call
@@ -19,6 +21,8 @@ from cuco_ray.propose.messages import Failure, Prompt, Reply
 from cuco_ray.records import Build, Calibration, Candidate, Origin, Plan, Rejection, Verdict
 from cuco_ray.results import NvccOutcome
 
+_NAMED_ONE_BY_ONE = 500
+
 
 class Pipeline:
     def __init__(self, bench: Bench, workers: Workers, site: Site | None = None) -> None:
@@ -30,6 +34,7 @@ class Pipeline:
         self._proposers = Pool(workers.proposers, self._await_start, site.note)
         self._callers = Pool(workers.proposers, self._await_start, site.note)
         standing = [] if site.is_cluster else workers.compilers
+        self._have_started = set(standing)
         self._compilers = Pool(standing, self._admit_compiler, site.note)
         placer = workers.placer or StandingPlacer(workers.evaluators)
         self.evaluators = Fleet(placer, self._admit_group, site.suspects, site.note)
@@ -86,8 +91,15 @@ class Pipeline:
         self._workers.track(*await call(actor, "place"))
 
     async def _admit_compiler(self, actor: Handle) -> None:
-        await self._await_start(actor)
-        self._site.survey.require_same_nccl(*await call(actor, "versions"))
+        try:
+            if actor not in self._have_started:
+                await call(actor, "ping")  # unlike `place`, it fails if the actor cannot start
+                self._have_started.add(actor)
+            await self._await_start(actor)
+            self._site.survey.require_same_nccl(*await call(actor, "versions"))
+        except UserError:
+            ray.kill(actor)  # or Ray would restart it for ever
+            raise
 
     async def connect(self, access: Access) -> None:
         """Raises UserError if a proposer's node lacks the key or the SDK."""
@@ -105,7 +117,7 @@ class Pipeline:
         return reply
 
     async def propose(self, plan: Plan, source: str) -> Candidate:
-        title = f"propose #{plan.id} {plan.strategy}"
+        title = f"propose {_named(plan.id, plan.strategy)}"
         candidate: Candidate = await self._proposers.call("propose", plan, source, title=title)
         return candidate
 
@@ -123,7 +135,7 @@ class Pipeline:
     async def _examine(
         self, candidate: Candidate, screen_seed: int | None, method: str, *arguments: object
     ) -> Verdict:
-        name = f"#{candidate.id} {candidate.name}"
+        name = _named(candidate.id, candidate.name)
         built: Build | Verdict = await self._compilers.call(
             "build", candidate.source, screen_seed, title=f"compile {name}"
         )
@@ -142,6 +154,12 @@ class Pipeline:
         except UserError as error:  # such as an old NCCL, which is no reason to lose the result
             return NvccOutcome("unavailable", str(error))
         return NvccOutcome("built") if installed else NvccOutcome("unavailable", "no nvcc here")
+
+
+def _named(id: int, name: str) -> str:
+    """Ray keeps metrics for every task name, 20 KB each, so a long run's go by the hundred."""
+    first = id - id % 100
+    return f"#{id} {name}" if id < _NAMED_ONE_BY_ONE else f"#{first}-{first + 99}"
 
 
 async def _nothing() -> None:

@@ -48,6 +48,7 @@ class Site:
 
     def inspect(self, bench: Bench) -> Bench:
         """Runs the preflight. The bench that comes back allows only what the fabric can do."""
+        bench = bench.packed() if self.is_cluster else bench
         if not self.is_cluster:
             require_room_here(bench.topology)
             tools = bench.tools()

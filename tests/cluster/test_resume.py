@@ -1,14 +1,18 @@
 """Stopping a run and going on with it, on the fake bench."""
 
 import json
+import resource
 import shutil
+import signal
 from contextlib import closing
+from itertools import count
 
 import pandas as pd
 import pytest
 
 from cuco_ray.engine import resume
 from cuco_ray.errors import UserError
+from cuco_ray.journal import Observer
 from cuco_ray.tape import TAPE, Tape
 from tests.fakes.bench import FakeBench, FakeJudge
 from tests.fakes.messages_server import KEY, Refuse, Say
@@ -159,3 +163,49 @@ def test_of_two_twins_one_is_judged_even_if_the_run_was_cut_while_it_was(search,
     kept = [line for line in lines if not line.startswith(('["verdict/7/', '["verdict/finals'))]
     (whole.folder / TAPE).write_text("".join(kept))
     assert go_on(whole.folder)[1].status[[6, 7]].tolist() == ["lint_error", "verified"]
+
+
+@pytest.mark.parametrize("room", [0, 6, 10])
+def test_a_run_that_fills_the_disk_goes_on_when_there_is_room(search, llm, tmp_path, room, capsys):
+    """After so many verdicts, the tape's next line fits only in part."""
+    keys = *llm.keys, "search.lag=1", "llm.lessons_every=1"
+    whole, expected = search(*keys)
+    verdicts, limits = count(), resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    class Filling(Observer):
+        def judged(self, candidate, verdict):
+            if next(verdicts) == room:
+                size = (tmp_path / "run1" / TAPE).stat().st_size
+                resource.setrlimit(resource.RLIMIT_FSIZE, (size + 100, limits[1]))
+
+    llm.requests.clear()
+    try:
+        with pytest.raises(UserError, match=r"cannot write .*run1"):
+            search(*keys, observer=Filling())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(pd.read_parquet(tmp_path / "run1/candidates.parquet")) > min(room, 9)
+
+    summary, table = go_on(tmp_path / "run1")
+    pd.testing.assert_frame_equal(table, expected)
+    assert (summary.best, summary.llm_calls) == (whole.best, len(llm.requests))
+    for name in ("lessons.md", "search.json"):
+        assert (summary.folder / name).read_text() == (whole.folder / name).read_text()
+    assert not list(summary.folder.glob(".*"))
+
+
+def test_a_run_goes_on_after_ctrl_c(search, tmp_path):
+    class Impatient(Observer):
+        def judged(self, candidate, verdict):
+            if candidate.id == 8:
+                signal.raise_signal(signal.SIGINT)
+
+    _, expected = search("search.generations=2")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            search("search.generations=2", observer=Impatient())
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert 8 in pd.read_parquet(tmp_path / "run1/candidates.parquet").id.tolist()
+    pd.testing.assert_frame_equal(go_on(tmp_path / "run1")[1], expected)

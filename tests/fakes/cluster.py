@@ -68,8 +68,8 @@ def ray_nodes(dashboard=False, **head):
         env = os.environ | QUIET | {"HOME": folder, "RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token"}
         env |= {"CUCO_RAY_CACHE": str(cache_dir()), "PYTHONUSERBASE": site.getuserbase()}
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
-        env |= {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_metrics_report_interval_ms": "2000"}
-        env["RAY_enable_worker_prestart"] = "0"
+        env |= {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "OPENBLAS_NUM_THREADS": "1"}
+        env |= {"RAY_enable_worker_prestart": "0", "RAY_health_check_period_ms": "500"}
         command = [sys.executable, "-m", __spec__.name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with (

@@ -1,0 +1,86 @@
+"""The driver's CPU time per candidate and its memory, at 1,000 candidates and at 10,000.
+
+Ray, the search and the run folder are real; compiling and judging take no time. Sources are as long
+as the shipped ones. Arguments are further KEY=VALUE settings.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from rich.console import Console
+
+from benchmarks.harness import Targets
+from cuco_ray.cli.progress import Progress
+from cuco_ray.cli.screen import Screen
+from cuco_ray.config import load_config
+from cuco_ray.engine import run
+from cuco_ray.records import Candidate, Verdict
+from tests.fakes.bench import FakeBench
+from tests.fakes.cluster import ray_nodes
+from tests.fakes.landscape import TOY
+
+EARLY, LATE, WINDOW = 1_000, int(os.environ.get("CANDIDATES", 10_000)), 500
+MOST_TIME, MOST_MEMORY = 1.25, 1.15  # late over early
+_PADDING = "".join(f"// {n:076}\n" for n in range(64))
+_MORE_KNOBS = "  static constexpr int spare = 1;  // one of: 1 2 3 4 5 6 7 8\n};"
+
+
+class Meter(Progress):
+    """The command's own observer, so that its cost counts too."""
+
+    def __init__(self, screen: Screen) -> None:
+        super().__init__(screen, None)
+        self._count = 0
+        self.cpu_s: dict[int, float] = {}
+        self.megabytes: dict[int, float] = {}
+
+    def judged(self, candidate: Candidate, verdict: Verdict) -> None:
+        super().judged(candidate, verdict)
+        self._count += 1
+        if self._count % WINDOW == 0:
+            self.cpu_s[self._count] = time.process_time()
+            self.megabytes[self._count] = psutil.Process().memory_info().rss / 1e6
+
+    def finished(self, summary: object) -> None:
+        pass
+
+    def ms_each(self, at: int) -> float:
+        return (self.cpu_s[at] - self.cpu_s[at - WINDOW]) / WINDOW * 1e3
+
+
+def drive(settings: list[str]) -> None:
+    keys = ["topology.kind=sim", "proposer=template", "search.population=100", "search.lag=200"]
+    keys += [f"search.generations={LATE // 100 + 3}", "workers.evaluators=2", "workers.compilers=1"]
+    with tempfile.TemporaryDirectory() as folder, Path(os.devnull).open("w") as nowhere:
+        workload = shutil.copytree(TOY, Path(folder, "toy"))
+        for file in workload.glob("strategies/*.cu"):
+            file.write_text(file.read_text().replace("};", _MORE_KNOBS) + _PADDING)
+        meter, config = Meter(Screen(Console(file=nowhere))), load_config(None, keys + settings)
+        run(workload, config, Path(folder, "run"), meter, FakeBench)
+
+    targets = Targets("no compiling or judging")
+    for what, measure, unit, most in (
+        ("CPU time per candidate", meter.ms_each, "ms", MOST_TIME),
+        ("memory", meter.megabytes.__getitem__, "MB", MOST_MEMORY),
+    ):
+        early, late = measure(EARLY), measure(LATE)
+        figure = f"{early:.1f} {unit} at {EARLY:,}, {late:.1f} at {LATE:,}: {late / early:.2f} x"
+        targets.check(what, figure, f"at most {most}", late <= most * early)
+    targets.exit()
+
+
+def main() -> None:
+    with ray_nodes(num_cpus=4) as nodes:
+        command = [sys.executable, "-m", __spec__.name, "drive", *sys.argv[1:]]
+        driver = subprocess.run(command, env=nodes.env)
+    raise SystemExit(driver.returncode)
+
+
+if __name__ == "__main__":
+    drive(sys.argv[2:]) if sys.argv[1:2] == ["drive"] else main()

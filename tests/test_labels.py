@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ray._private.label_utils import validate_label_selector
+
+from cuco_ray.config import load_config
+from cuco_ray.errors import UserError
+from cuco_ray.labels import Selector
+
+
+def selector(text):
+    return Selector.parse(load_config(overrides=[f"workers.labels={text}"]).workers.labels)
+
+
+@pytest.mark.parametrize(
+    ("text", "admitted"),
+    [
+        ("rack=a", "a"),
+        ("rack=!a", "bc"),
+        ("rack != a", "bc"),
+        ("rack=in(a, c), ray.io/accelerator-type=H100", "ac"),
+        ("[rack=!in(a,b,d), zone=!x]", "c"),
+        ("zone=x", ""),
+    ],
+)
+def test_a_selector_admits_what_it_says(text, admitted):
+    labels = {rack: {"rack": rack, "ray.io/accelerator-type": "H100"} for rack in "abc"}
+    assert "".join(rack for rack in labels if selector(text).admits(labels[rack])) == admitted
+
+
+@pytest.mark.parametrize("text", ["rack", "rack=", "=a", "rack=a b", "rack=in()", "rack=a,rack=b"])
+def test_a_malformed_one_is_refused(text):
+    with pytest.raises(UserError, match=r"workers\.labels"):
+        selector(text)
+
+
+@given(
+    st.sampled_from(["", "id=a", "id=!a", "id=in(a,b)", "id=!in(a,b)", "rack=a"]),
+    st.sets(st.sampled_from("abc")),
+)
+def test_setting_nodes_aside_only_narrows_it_and_ray_takes_the_result(text, barred):
+    before = selector(text)
+    after = before.without("id", barred)
+    assert validate_label_selector(after.for_ray()) is None
+    for labels in ({"id": id, "rack": "a"} for id in "abc"):
+        assert after.admits(labels) == (before.admits(labels) and labels["id"] not in barred)
