@@ -25,7 +25,7 @@ __device__ cuco::Patch<float> part(float* data, unsigned n) {
 
 __global__ void twice_and_send(Exchange exchange, float* x, float* y, unsigned n, Packet packet,
                                cuco::Address at) {
-  const ncclCoopCta crew;
+  ncclCoopCta crew;
   const cuco::Patch<float> from = part(x, n), to = part(y, n);
   for (unsigned i = threadIdx.x; i < to.cols; i += blockDim.x) to.data[i] = 2 * from.data[i];
   crew.sync();
