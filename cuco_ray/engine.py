@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from cuco_ray.bench import Bench
+from cuco_ray.bench import Bench, choose_topology, require_room_here
 from cuco_ray.cluster import (
     Loop,
     Pipeline,
@@ -24,7 +24,9 @@ from cuco_ray.decisions import decide, resumed_config
 from cuco_ray.errors import UserError
 from cuco_ray.export.record import Record
 from cuco_ray.extra_shapes import with_extra_shapes
+from cuco_ray.head_start import head_start
 from cuco_ray.journal import Journal, Observer
+from cuco_ray.keepsake import workload_to_resume
 from cuco_ray.outset import Hardware, Outset
 from cuco_ray.propose import host_baseline, overlapped_baselines, strategy_spaces, user_seeds
 from cuco_ray.propose.catalogue import Catalogue
@@ -52,7 +54,7 @@ def run(
         bench = _load(bench_type, workload, config, site)
         outset = Outset.gather(workload, bench.workload, config.search)
         folder = held.enter_context(new_run(out, bench.workload.name, observer.noted))
-        bench = _inspect(bench, config, site)
+        bench = _inspect(bench, config, site, held)
         outset = replace(outset, hardware=Hardware.of(bench.topology, site.target.arch))
         open_judge = partial(remote_judge, site=site) if site.is_cluster else Bench.open_local_judge
         outset = with_seed(outset, bench, config, folder, observer.noted, open_judge)
@@ -76,9 +78,11 @@ def resume(
             raise UserError(f"{uri or folder} holds a run that had not begun; start a new one")
         config = resumed_config(folder, overrides, uri)
         site = held.enter_context(open_site(config.workers, observer.noted))
-        bench = _load(bench_type, outset.workload, config, site)
-        outset.require_same(bench.workload)
-        bench = _inspect(bench, config, site)
+        load = partial(_load, bench_type, outset.workload, config, site)
+        workload = workload_to_resume(outset, tape, folder, lambda: load().workload, observer.noted)
+        topology = choose_topology(config, site.gpus())
+        bench = (bench_type or Bench)(workload, topology, config.judge, config.search.seed)
+        bench = _inspect(bench, config, site, held)
         if then := outset.hardware:
             bench = replace(bench, topology=then.imposed_on(bench.topology, site.target.arch))
         return _search(bench, config, outset, folder, tape, observer, site, uri)
@@ -89,11 +93,18 @@ def _load(kind: type[Bench] | None, workload: str | Path, config: Config, site: 
     return load(workload, config, site.gpus()) if site.is_cluster else load(workload, config)
 
 
-def _inspect(bench: Bench, config: Config, site: Site) -> Bench:
+def _inspect(bench: Bench, config: Config, site: Site, held: ExitStack) -> Bench:
     """Whatever can be refused without a GPU is, before the preflight waits for one."""
     decide(config, bench)
     strategy_spaces(bench.workload, bench.topology)
-    bench = site.inspect(bench)
+    if site.is_cluster or bench.topology.simulated:
+        bench = site.inspect(bench)
+    else:
+        require_room_here(bench.topology)
+        with head_start(bench, bench.target()) as await_builds:
+            held.enter_context(local_ray(bench.gpus()))
+            bench = site.inspect(bench)
+            await_builds()
     if fabric := site.survey.fabric:
         site.note("\n  ".join(["Preflight:", *fabric.lines()]))
     return bench

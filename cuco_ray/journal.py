@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from cuco_ray.results import NvccOutcome, RunFolder, Summary, Timed
 from cuco_ray.results.folder import SEARCH_STATE
 from cuco_ray.results.summary import State
 from cuco_ray.tape import Tape
+from cuco_ray.workload import Workload
 
 
 class Observer:
@@ -82,6 +84,9 @@ class Journal:
         self.tape.open()
         if not resumed:
             self.tape.put("outset", self._outset)
+        if self.tape.get("workload", Workload) is None:
+            fast_path = self._outset.fast_path  # whose seed is no part of what the user wrote
+            self.tape.put("workload", replace(workload, strategies={}) if fast_path else workload)
         self._folder.restore(self._restored())
         self._folder.record_calls(self.calls.values())
         self.summary = Summary(
@@ -105,6 +110,11 @@ class Journal:
         """The verdict that was recorded under this name before the run was resumed."""
         earlier = self.tape.get(f"verdict/{name}", Judgement)
         return earlier.verdict if earlier and earlier.candidate == candidate else None
+
+    def drafts(self, id: int) -> list[Candidate]:
+        """What was judged under this id before the run was resumed: one source, or its repairs."""
+        judged = (self.tape.get(f"verdict/{id}/{n}", Judgement) for n in count())
+        return [past.candidate for past in takewhile(bool, judged) if past]
 
     def record(self, name: str, candidate: Candidate, verdict: Verdict) -> int:
         """Returns its place on the tape."""

@@ -60,8 +60,11 @@ class Outset:
             findable(path) if is_folder else str(where), _of(workload), seeds, earlier.lessons
         )
 
+    def is_of(self, workload: Workload) -> bool:
+        return _of(workload) == self.digest
+
     def require_same(self, workload: Workload) -> None:
-        if _of(workload) != self.digest:
+        if not self.is_of(workload):
             raise UserError(
                 f"{self.workload} has changed since this run began, so its verdicts no longer "
                 "hold; start a new run, with search.start_from=DIR to keep the winners and lessons"

@@ -6,7 +6,7 @@ from the start, taking from the tape whatever is on it.
 
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
 from enum import Enum
@@ -130,6 +130,8 @@ def _decode(value: Any, kind: Any) -> Any:
     if get_origin(kind) is tuple:
         kinds = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         return tuple(_decode(item, each) for item, each in zip(value, kinds, strict=True))
+    if get_origin(kind) is Mapping:
+        return {name: _decode(item, arguments[1]) for name, item in dict(value).items()}
     if isinstance(kind, type) and is_dataclass(kind):
         known = [member for member in fields(kind) if member.name in value]
         return kind(**{member.name: _decode(value[member.name], member.type) for member in known})

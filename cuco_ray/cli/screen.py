@@ -21,7 +21,8 @@ def describe_topology(topology: Topology) -> str:
     ranks = f"{topology.ranks_per_node} rank{'s' * (topology.ranks_per_node > 1)}"
     if topology.nodes == 1:
         return f"{topology.kind}, 1 node of {ranks}"
-    return f"{topology.kind}, {topology.nodes} nodes of {ranks}, {topology.link_gbps:g} Gb/s"
+    link = "" if topology.kind == "cluster" else f", {topology.link_gbps:g} Gb/s"  # modelled
+    return f"{topology.kind}, {topology.nodes} nodes of {ranks}{link}"
 
 
 def describe_ms(ms: float) -> str:

@@ -2,6 +2,8 @@
 
 import os
 import socket
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -88,9 +90,12 @@ class ProposerActor(Actor):
 
 
 class CompilerActor(Actor):
-    def __init__(self, bench: Bench, target: Target) -> None:
+    def __init__(self, bench: Bench, target: Target, cores: Collection[int] = ()) -> None:
+        """Held to `cores`, it can disturb no rank, and so runs the simulator beside nvcc."""
         super().__init__(bench, target)
-        self._target = target
+        self._target, self._is_confined = target, bool(cores)
+        if cores:
+            os.sched_setaffinity(0, cores)
         if not bench.topology.simulated:
             os.nice(_COMPILER_NICENESS)  # a rank that waits for a core would be timed waiting
 
@@ -121,14 +126,20 @@ class CompilerActor(Actor):
 
     def build(self, source: str, screen_seed: int | None = None) -> Build | Verdict:
         """The stages that need no GPU. With a seed, the simulator is one of them."""
-        try:
-            lint(source, self._bench.topology, allows_loss=self._bench.workload.allows_loss)
-            build = self._compiler.compile(source)
-        except Rejection as rejection:
-            return rejection.verdict(self._bench.topology.simulated)
-        if screen_seed is not None and self._screen is not None:
-            return self._screen.reject(source, screen_seed) or build
-        return build
+
+        def simulate() -> Verdict | None:
+            if screen_seed is None or self._screen is None:
+                return None
+            return self._screen.reject(source, screen_seed)
+
+        with ThreadPoolExecutor() as pool:
+            try:
+                lint(source, self._bench.topology, allows_loss=self._bench.workload.allows_loss)
+                simulated = pool.submit(simulate).result if self._is_confined else simulate
+                build = self._compiler.compile(source)
+            except Rejection as rejection:
+                return rejection.verdict(self._bench.topology.simulated)
+            return simulated() or build
 
     def build_as_cuda(self, source: str) -> bool:
         """False if nvcc is not installed. Raises Rejection if it refuses the source."""
@@ -176,6 +187,10 @@ class EvaluatorActor(Actor):
     @ray.method(concurrency_group=MEETING)
     def attend(self, node: int, value: bytes) -> list[bytes]:
         return self._meeting.attend(node, value)
+
+    def warm_up(self) -> None:
+        """Starts the runner, which takes seconds."""
+        self._judge  # noqa: B018
 
     def tools(self) -> Tools:
         try:

@@ -149,25 +149,43 @@ class Loop:
         self.journal.save_state(self.search.state(), self.memory.lessons)
 
     async def _attempt(self, work: Plan | Candidate, confirm_above: float | None) -> Conclusion:
+        was_planned = isinstance(work, Plan)
         if isinstance(work, Plan):
             work = await self.pipeline.propose(work, self.catalogue.sources[work.strategy])
+        if (drafts := self.journal.drafts(work.id)) and drafts[0] != work:
+            return await self._adopt(drafts, was_planned)
         return partial(self._tell, Attempt(work, await self._docket.judge(work, confirm_above)))
 
     async def _commission(self, brief: Brief, confirm_above: float | None) -> Conclusion:
         assert self._agent is not None
+        drafts = self.journal.drafts(brief.id)
+        if drafts and drafts[0].origin is Origin.LLM and drafts[0].parents != brief.parents:
+            return await self._adopt(drafts, was_planned=True)
         attempt = await self._agent.author.write(
             brief, lambda draft, complaint: self._docket.judge(draft, confirm_above, complaint)
         )
         return partial(self._tell, attempt) if attempt else partial(self._reassign, brief)
 
-    def _tell(self, attempt: Attempt) -> None:
+    async def _adopt(self, drafts: Sequence[Candidate], was_planned: bool) -> Conclusion:
+        """The run was begun by a release whose search planned otherwise. What it judged stands."""
+        verdicts = [await self._docket.judge(draft, None) for draft in drafts]
+
+        def conclude() -> None:
+            if was_planned:
+                self.search.withdraw(drafts[0].id)
+            self._tell(Attempt(drafts[-1], verdicts[-1]), is_adopted=True)
+
+        return conclude
+
+    def _tell(self, attempt: Attempt, is_adopted: bool = False) -> None:
         candidate, verdict = attempt.candidate, attempt.verdict
         self._untold_seeds.discard(candidate.id)
         if self.assignment is not None:  # only prompts draw on it
             self.memory.add(attempt)
         if candidate.origin is Origin.BASELINE:
             return
-        is_new = candidate.origin not in (Origin.TEMPLATE, Origin.ADVISOR) and fitness(verdict)
+        is_ours = candidate.origin in (Origin.TEMPLATE, Origin.ADVISOR) and not is_adopted
+        is_new = not is_ours and fitness(verdict)
         self.search.tell(
             candidate.id, verdict, self.catalogue.locate(candidate) if is_new else None
         )

@@ -81,6 +81,7 @@ class Pipeline:
         """Each group times host.cu for itself, and its speedups are over that time."""
         if self.is_on_cluster:
             await survey_later(group, self._bench.topology, self._site.survey)
+        await group.each("warm_up")
         host, compute = await asyncio.shield(self._baselines)
         measured: Calibration = (await group.each("calibrate", host, compute, title="calibrate"))[0]
         if self.is_on_cluster:

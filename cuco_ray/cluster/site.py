@@ -1,6 +1,7 @@
 """Where candidates are judged: on this machine's own GPUs and cores, or on a cluster's."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +13,7 @@ from cuco_ray.cluster.demand import Demand
 from cuco_ray.cluster.fleet import Fleet
 from cuco_ray.cluster.joining import is_joined, joined_ray
 from cuco_ray.cluster.nodes import alive_nodes, counted, promised_nodes, selected
+from cuco_ray.cluster.staffing import compilers_cores
 from cuco_ray.cluster.survey import Survey, survey_first
 from cuco_ray.cluster.suspects import Suspects
 from cuco_ray.cluster.workers import start_evaluators
@@ -20,6 +22,7 @@ from cuco_ray.labels import Selector
 from cuco_ray.search import SearchSettings
 
 _LARGEST_BATCH = 32
+_LONGEST_LOCAL_LAG = 12  # beyond this, a default search would know too little
 
 
 class Site:
@@ -73,7 +76,10 @@ class Site:
         """Unless the user has said otherwise, each group has one attempt and the next is ready."""
         search = config.search
         if not self.is_cluster:
-            return search
+            # Verdicts are told in order, so one slow build would leave the other cores idle.
+            cores = len(compilers_cores(bench.topology, 1, len(os.sched_getaffinity(0))))
+            lag = max(search.lag, min(cores * 4 // 3, _LONGEST_LOCAL_LAG))
+            return search if "search.lag" in config.given else replace(search, lag=lag)
         room, lag = Demand.on_cluster(bench.topology, self.wanted, 1).room(), search.lag
         if "search.lag" not in config.given:
             lag = max(lag, 2 * (self.wanted.evaluators or min(room, search.population)))

@@ -1,8 +1,11 @@
 """How many actors of each kind a machine or a cluster carries, and what each one reserves."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, islice, zip_longest
+from pathlib import Path
 
 from cuco_ray.cluster.demand import Demand, gpus_per_node, reservable
 from cuco_ray.cluster.nodes import Node
@@ -46,6 +49,26 @@ def staff(topology: Topology, wanted: WorkerSettings, lag: int, cpus: int, gpus:
     spare = min(1.0, (cpus - reserved * evaluators) / compilers)
     proposers = wanted.proposers or 1
     return Staffing(proposers, compilers, evaluators, reservable(reserved), each, reservable(spare))
+
+
+def compilers_cores(topology: Topology, evaluators: int, cpus: int) -> tuple[int, ...]:
+    """Those that this machine's compilers keep to, so that the spinning threads never wait.
+
+    None if nothing is timed, or if there are too few to share out.
+    """
+    count = cpus - (3 * topology.world + 1) * evaluators
+    if topology.simulated or count < 2:
+        return ()
+    return tuple(sorted(os.sched_getaffinity(0), key=lambda cpu: (_sibling(cpu), cpu))[-count:])
+
+
+def _sibling(cpu: int) -> bool:
+    """Whether it is a core's second thread. Two compilers on one core would slow each other."""
+    try:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        return int(re.split("[,-]", siblings.read_text())[0]) != cpu
+    except (OSError, ValueError):
+        return False
 
 
 @dataclass(frozen=True)

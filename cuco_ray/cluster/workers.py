@@ -20,7 +20,7 @@ from cuco_ray.cluster.joining import is_joined
 from cuco_ray.cluster.nodes import COMPILER, alive_nodes, promised_nodes
 from cuco_ray.cluster.placement import Placer, RayPlacer
 from cuco_ray.cluster.processes import end, with_descendants
-from cuco_ray.cluster.staffing import Desk, desks_on_cluster, staff
+from cuco_ray.cluster.staffing import Desk, compilers_cores, desks_on_cluster, staff
 from cuco_ray.config import WorkerSettings
 from cuco_ray.errors import NodeError
 
@@ -64,6 +64,7 @@ def start_workers(
     bench: Bench, target: Target, wanted: WorkerSettings, lag: int
 ) -> Iterator[Workers]:
     here = ray.get_runtime_context().get_node_id()
+    cores: tuple[int, ...] = ()
     if is_joined():
         demand = Demand.on_cluster(bench.topology, wanted, lag)
         desks = desks_on_cluster(demand, wanted, lag, here, alive_nodes(), promised_nodes())
@@ -74,6 +75,7 @@ def start_workers(
         groups = plan.evaluators
         demand = Demand(1, plan.evaluator_cpus, plan.evaluator_gpus, most=groups, at_once=groups)
         desks = [Desk(here, plan.compiler_cpus)] * plan.compilers
+        cores = compilers_cores(bench.topology, groups, cpus)
 
     with ExitStack() as cleanup:
         workers = cleanup.enter_context(start_evaluators(bench, demand))
@@ -81,12 +83,12 @@ def start_workers(
             kind: ray.remote(kind) for kind in (CompilerActor, ProposerActor)
         }
 
-        def start(kind: type[Actor], name: str, desk: Desk) -> Handle:
+        def start(kind: type[Actor], name: str, desk: Desk, *more: object) -> Handle:
             options = {"name": f"{workers.run}/{name}", "max_restarts": -1, **_seated_at(desk)}
-            return kinds[kind].options(**options).remote(bench, target)
+            return kinds[kind].options(**options).remote(bench, target, *more)
 
         for index, desk in enumerate(desks):
-            workers.compilers.append(start(CompilerActor, f"compiler-{index}", desk))
+            workers.compilers.append(start(CompilerActor, f"compiler-{index}", desk, cores))
         for index in range(1 if wanted.proposers is None else wanted.proposers):
             # Beside the driver, so that the API key never leaves its node.
             workers.proposers.append(start(ProposerActor, f"proposer-{index}", Desk(here, 0)))

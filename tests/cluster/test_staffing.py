@@ -1,8 +1,10 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuco_ray.cluster.staffing import staff
+from cuco_ray.cluster.staffing import compilers_cores, staff
 from cuco_ray.config import WorkerSettings
 from cuco_ray.errors import UserError
 from cuco_ray.topology import Topology
@@ -31,3 +33,11 @@ def test_more_evaluators_than_gpus_is_refused_with_both_numbers():
 def test_compilers_leave_a_core_for_every_thread_that_spins(nodes, compilers):
     plan = staff(Topology("shared", nodes), WorkerSettings(), lag=10, cpus=16, gpus=1)
     assert plan.compilers == compilers
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes", "cores"), [("shared", 2, 9), ("shared", 8, 0), ("sim", 2, 0)]
+)
+def test_compilers_keep_off_as_many_cores_as_the_ranks_spin_on(monkeypatch, kind, nodes, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
+    assert len(set(compilers_cores(Topology(kind, nodes), evaluators=1, cpus=16))) == cores

@@ -1,0 +1,55 @@
+"""A run goes on under a release with other shipped workloads, or another search."""
+
+import json
+import shutil
+
+import pytest
+
+from cuco_ray.api import load_run
+from cuco_ray.engine import resume
+from cuco_ray.errors import UserError
+from cuco_ray.search import breeder
+from cuco_ray.tape import TAPE
+from cuco_ray.workload import loader
+from tests.fakes.bench import FakeBench
+
+KEYS = "search.generations=2", "search.population=4", "search.lag=2"
+
+
+def extend(folder):
+    before = load_run(folder)
+    resume(folder, ["search.generations=3"], bench_type=FakeBench)
+    after = load_run(folder)
+    assert after.candidates.groupby("generation").size().tolist() == [6, 4, 4, 4]
+    assert after.candidates.source[:14].tolist() == before.candidates.source.tolist()
+    assert after.candidates.source.is_unique
+    again = after.verdicts[len(before.verdicts) :].query("0 < candidate < 14")
+    assert set(again.stage) <= {"confirm"}
+    return after
+
+
+@pytest.mark.parametrize("has_copy", [True, False], ids=["by its copy", "by its generation 0"])
+def test_a_shipped_workload_that_has_changed_is_not_taken_up(search, toy, monkeypatch, has_copy):
+    monkeypatch.setattr(loader, "WORKLOADS", toy.parent)
+    folder = search(*KEYS, workload="toy")[0].folder
+    if not has_copy:
+        lines = (folder / TAPE).read_text().splitlines(keepends=True)
+        (folder / TAPE).write_text("".join(x for x in lines if json.loads(x)[0] != "workload"))
+    (toy / "strategies/another.cu").write_text((toy / "strategies/split.cu").read_text())
+    (toy / "strategies/split.cu").unlink()
+    assert "another" not in set(extend(folder).candidates.name)
+
+
+def test_what_another_search_planned_stands(search, monkeypatch):
+    folder = search(*KEYS)[0].folder
+    monkeypatch.setattr(breeder, "BROOD_SIZE", 7)
+    extend(folder)
+
+
+def test_a_users_folder_may_be_gone_but_not_changed(search, toy):
+    folder = search(*KEYS, workload=toy)[0].folder
+    (toy / "strategies/split.cu").unlink()
+    with pytest.raises(UserError, match="toy has changed"):
+        resume(folder, bench_type=FakeBench)
+    shutil.rmtree(toy)
+    extend(folder)
