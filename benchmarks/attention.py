@@ -12,7 +12,7 @@ from benchmarks.harness import Targets, judge_alone
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, load_workload
 
-LEAST_SHARE = 0.6
+LEAST_SHARE = 0.8
 RANKS, REPEATS = 4, 20
 
 

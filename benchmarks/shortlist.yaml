@@ -5,31 +5,23 @@ gemm_allgather:
   - tile_fused lead_panels=4
   - tile_fused lead_panels=8,panels_per_put=2,granularity=per_chunk
   - tile_packed
-  - tile_packed lead_panels=0
-  - tile_packed lead_panels=2,panels_per_put=1
-  - tile_packed lead_panels=4,panels_per_put=1
-  - tile_packed lead_panels=8,panels_per_put=1
-  - tile_packed lead_panels=8
-  - tile_packed lead_panels=0,panels_per_put=4
+  - tile_packed panels_per_put=4
 kv_transfer:
   - tile_fused
   - tile_fused lead_panels=0,tile_n=256,stages=4
   - tile_fused lead_panels=0,tile_n=256,stages=4,granularity=per_tile,panels_per_put=1
   - tile_fused lead_panels=8,tile_n=256,stages=4
   - tile_packed
-  - tile_packed panels_per_put=4
-  - tile_packed lead_panels=0,panels_per_put=4
-  - tile_packed lead_panels=8,panels_per_put=4
-  - tile_packed tile_n=128,lead_panels=8,panels_per_put=4
+  - tile_packed panels_per_put=8
+  - tile_packed lead_panels=0
 moe_dispatch_combine:
   - tile_fused
-  - tile_fused early_experts=0
   - packed
-  - packed early_experts=0
+  - per_expert
 ring_attention:
   - stream_split
   - stream_split streams=2
   - tile_fused
-  - tile_fused lag=2
   - packed
-  - packed chunks=2,granularity=per_chunk
+  - packed chunks=1,granularity=per_peer
+  - packed chunks=4

@@ -144,7 +144,10 @@ class Rig:
         if not self.step_s:
             first_s = max(_FIRST_ROUNDS_S, 5 * self._settings.wait_deadline_s)
             return min(first_s, self._settings.timeout_s / 2)
-        held_s = sum(trace.round.hold.ms for trace in batch if trace.round.hold) / 1e3
+        holds = [trace.round.hold for trace in batch if trace.round.hold]
+        held_s = sum(hold.ms for hold in holds) / 1e3
+        if holds and holds[0].rank is None:  # each phase in turn; see Link::begin_batch
+            held_s += 1 + 16 * holds[0].ms / 1e3
         busy_s = 20 * self.step_s * len(batch) + held_s
         return min(3 * self._settings.wait_deadline_s + busy_s, self._settings.timeout_s / 2)
 

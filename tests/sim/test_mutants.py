@@ -64,10 +64,10 @@ def exchanging(nodes, ranks, *values):
     return Setting("-".join(values), SHIFT, (nodes, ranks), source)
 
 
-def collecting(name, layout, genes):
+def collecting(name, layout, genes, **shape):
     topology = Topology("sim", *layout)
     source = lowered(load_workload(EVERY_CALL, topology), topology, **genes)
-    return Setting(f"collectives-{name}", EVERY_CALL, layout, source)
+    return Setting(f"collectives-{name}", EVERY_CALL, layout, source, tuple(shape.items()))
 
 
 def in_small_slots(compression, **shape):
@@ -94,6 +94,7 @@ COLLECTIVES = [
     in_small_slots("none"),
     collecting("gin", (2, 1), COUNTED | {"threads": 256}),
     collecting("lsa", (1, 2), {"threads": 256}),
+    collecting("lsa-slot-by-slot", (1, 2), {"threads": 256, "blocks": 8}, n=13_000),
 ]
 COMPRESSING = {
     "belt.cuh": in_small_slots("lossless", n=8192),

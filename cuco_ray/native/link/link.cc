@@ -48,6 +48,7 @@ Link::Link(int ranks, double bytes_per_second)
 void Link::begin_batch(bool hostile, double hold_s, uint64_t seed) {
   hostile_ = hostile;
   hold_s_ = hold_s;
+  hold_until_ = now() + 1 + 16 * hold_s;
   for (Port& port : ports_) {
     const std::lock_guard lock(port.sending);
     port.random.seed(seed++);
@@ -95,7 +96,8 @@ Completion Link::start(const Transfer& transfer) {
       flight.land_at += between(0, kMostSignalDelay);
     } else {
       flight.read_at += between(0, kMostReadDelay);
-      flight.land_at = flight.read_at + hold_s_ + between(kLeastDataDelay, kMostDataDelay);
+      const double hold_s = due < hold_until_ ? hold_s_.load() : 0;
+      flight.land_at = flight.read_at + hold_s + between(kLeastDataDelay, kMostDataDelay);
     }
     flight.staged = true;
   } else {

@@ -39,7 +39,8 @@ class Link {
 
   // A hostile link does all that GIN allows: it reads a source late, reports completion long before
   // the data lands, and lets contexts, unsignalled puts and weak signals overtake each other.
-  // It also holds back every put's data for `hold_s`.
+  // It also holds back each put's data for `hold_s`. The holds of a step's phases add up, so that
+  // ends after a second and 16 holds.
   void begin_batch(bool hostile, double hold_s, uint64_t seed);
   uint64_t bytes_sent(int rank) const { return ports_[rank].bytes_sent; }
 
@@ -98,7 +99,7 @@ class Link {
   const double bytes_per_second_;
   std::deque<Port> ports_;
   std::atomic<bool> hostile_ = false;
-  std::atomic<double> hold_s_ = 0;
+  std::atomic<double> hold_s_ = 0, hold_until_ = 0;
   std::mutex error_mutex_;
   std::optional<std::string> error_;
 };

@@ -18,9 +18,9 @@ struct Directive {
   static constexpr auto scope = cuco::Scope::world;
   static constexpr int contexts = 1;
   // one of: per_peer per_chunk
-  static constexpr auto granularity = cuco::Granularity::per_peer;
+  static constexpr auto granularity = cuco::Granularity::per_chunk;
   static constexpr auto compression = cuco::Compression::lossless;  // one of: lossless fp8
-  static inline int chunks = 1;  // one of: 1 2 4
+  static inline int chunks = 2;  // one of: 1 2 4
   // require: (granularity == per_peer) == (chunks == 1)  # per_peer is the one-chunk case
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
 };

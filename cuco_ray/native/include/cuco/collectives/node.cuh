@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(D::threads)
     __syncthreads();  // the whole block's loads and stores come before "done"
     if (p < n) meeting.close(call.kind != Kind::reduce_scatter);
 
-    if (unpacks) __syncthreads();  // every mate has filled its row
+    if (packs || unpacks) __syncthreads();  // every mate has read its row, and filled its own
     for (int r = 0; unpacks && r < rows; ++r) {
       spread<D>(block, call.target.data + offset({}, r), target.data + r * slot_bytes,
                 call.length(r, columns));
