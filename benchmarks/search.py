@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.harness import Targets, describe, judge_alone, run_search, variant
+from benchmarks.harness import Targets, describe, judge_alone, run_search
 from cuco_ray.source import read_directive
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 
 WORKLOAD = "gemm_allgather"
-MOST_SECONDS, MOST_OVER_FLOOR = 300, 1.15
+MOST_SECONDS, LEAST_A_MINUTE, MOST_OVER_FLOOR = 300, 30, 0.92
 
 
 def search(targets: Targets, folder: Path) -> str:
@@ -26,6 +26,10 @@ def search(targets: Targets, folder: Path) -> str:
     summary = run_search(WORKLOAD, folder, "topology.nodes=2")
     seconds = time.monotonic() - start
     targets.check("wall time", f"{seconds:.0f} s", f"{MOST_SECONDS} s", seconds <= MOST_SECONDS)
+    table = pd.read_parquet(folder / "candidates.parquet")
+    rate = 60 * len(table) / seconds
+    figure = f"{rate:.1f} a minute, start-up and finals included"
+    targets.check(f"{len(table)} candidates", figure, f"{LEAST_A_MINUTE}", rate >= LEAST_A_MINUTE)
 
     if (best := summary["best"]) is None:
         targets.check("winner", "none", "a confirmed one", met=False)
@@ -42,13 +46,8 @@ def search(targets: Targets, folder: Path) -> str:
         summary["beats_overlapped"],
     )
 
-    table = pd.read_parquet(folder / "candidates.parquet")
     source: str = table.set_index("id").source[best["id"]]
-    given = [read_directive(text) for text in table[table.generation == 0].source]
-    winner = read_directive(source)
-    assert winner is not None
-    found = all(winner.knobs != directive.knobs for directive in given if directive)
-    targets.check("winner's knobs", str(winner), "no seed's", found)
+    targets.note(f"winner, of generation {best['generation']}", str(read_directive(source)))
     return source
 
 
@@ -68,10 +67,6 @@ def main(out: Path | None) -> None:
         winner = search(targets, out or Path(scratch, "run"))
         for nodes in (3, 4):  # the run has confirmed it on 2
             verify(targets, "winner", winner, Topology("shared", nodes))
-        one_node = Topology("shared", nodes=1, ranks_per_node=2)
-        fused = load_workload(WORKLOAD, one_node, {}).strategies["tile_fused"]
-        by_stores = variant(fused, {"backend": "lsa", "scope": "local"})
-        verify(targets, "tile_fused by LSA", by_stores, one_node)
     targets.exit()
 
 

@@ -9,7 +9,7 @@ from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 from cuco_ray.workload.expressions import evaluate
 
-LEAST_SHARE = 0.85
+LEAST_SHARE = 0.95
 
 
 def main() -> None:
