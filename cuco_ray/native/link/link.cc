@@ -48,7 +48,7 @@ Link::Link(int ranks, double bytes_per_second)
 void Link::begin_batch(bool hostile, double hold_s, uint64_t seed) {
   hostile_ = hostile;
   hold_s_ = hold_s;
-  hold_until_ = now() + 1 + 16 * hold_s;
+  hold_until_ = now() + 1 + kHoldsInTurn * hold_s;
   for (Port& port : ports_) {
     const std::lock_guard lock(port.sending);
     port.random.seed(seed++);

@@ -40,7 +40,8 @@ class Link {
   // A hostile link does all that GIN allows: it reads a source late, reports completion long before
   // the data lands, and lets contexts, unsignalled puts and weak signals overtake each other.
   // It also holds back each put's data for `hold_s`. The holds of a step's phases add up, so that
-  // ends after a second and 16 holds.
+  // ends after a second and kHoldsInTurn holds.
+  static constexpr int kHoldsInTurn = 16;
   void begin_batch(bool hostile, double hold_s, uint64_t seed);
   uint64_t bytes_sent(int rank) const { return ports_[rank].bytes_sent; }
 

@@ -49,6 +49,7 @@ class Group {
   explicit Group(const CucoGroup& group)
       : site_(group),
         ranks_(site_.shares.size()),
+        wait_deadline_s_(group.wait_deadline_s),
         link_(site_.emulated ? &link::Link::get() : nullptr),
         threads_(site_.first_rank, ranks_),
         stations_(ranks_),
@@ -104,6 +105,11 @@ class Group {
            CucoLap* laps, uint64_t* link_bytes) {
     const double link_hold_s = rounds[0].held_rank < 0 ? rounds[0].hold_ms * 1e-3 : 0;
     if (link_) link_->begin_batch(hostile, link_hold_s, seed);
+    // A wait for what the judge itself holds back must not count as a deadlock.
+    double held_s = link::Link::kHoldsInTurn * link_hold_s;
+    for (int i = 0; i < count; ++i)
+      held_s += rounds[i].held_rank < 0 ? 0 : rounds[i].hold_ms * 1e-3;
+    for (auto& station : stations_) station->watch.deadline_ns = (wait_deadline_s_ + held_s) * 1e9;
     CUCO_CHECK(cudaMemset, gate_, 0, sizeof *gate_);
     CUCO_CHECK(cudaDeviceSynchronize);  // and with it the judge's inputs
 
@@ -169,9 +175,8 @@ class Group {
     for (const auto& station : stations_) {
       const volatile Fault& fault = *station->watch.fault;
       if (fault.what == Awaited::nothing) continue;
-      report +=
-          text(report.empty() ? "" : "; ", "rank ", station->rank, ", block ", fault.block,
-               ", waited ", station->watch.deadline_ns * 1e-9, " s for ", describe(fault.what));
+      report += text(report.empty() ? "" : "; ", "rank ", station->rank, ", block ", fault.block,
+                     ", waited ", wait_deadline_s_, " s for ", describe(fault.what));
       if (fault.peer >= 0) report += text(" (rank ", fault.peer, ")");
       if (fault.expected) report += text(": it needs ", fault.expected, " and sees ", fault.seen);
     }
@@ -180,7 +185,7 @@ class Group {
 
   std::string describe_stalls() const {
     for (size_t i = 0; i < batches_.size(); ++i) {
-      if (batches_[i].longest_step_s() < stations_[i]->watch.deadline_ns * 0.5e-9) continue;
+      if (batches_[i].longest_step_s() < wait_deadline_s_ / 2) continue;
       return text(
           ". Meanwhile rank ", stations_[i]->rank, "'s host was held up in cuco_step (",
           describe_host(*stations_[i]), "). If a library was ",
@@ -216,6 +221,7 @@ class Group {
 
   const Site site_;
   const int ranks_;
+  const double wait_deadline_s_;
   link::Link* const link_;  // null on a real network
   RankThreads threads_;
   std::vector<std::unique_ptr<Station>> stations_;
