@@ -34,7 +34,8 @@ class Stopwatch(Observer):
         self._groups, self._seen, self._times = groups, set(), []
 
     def judged(self, candidate: Candidate, verdict: Verdict) -> None:
-        self._seen |= {verdict.evaluator} - {None}
+        if candidate.id:  # host.cu's verdict comes from the calibration
+            self._seen.add(verdict.evaluator)
         if len(self._seen) == self._groups:
             self._times.append(time.monotonic())
         if len(self._times) > MEASURED_TURNS[self._groups] * self._groups:

@@ -83,7 +83,7 @@ def resume(
         typer.Argument(metavar="KEY=VALUE", help="Such as search.generations=12."),
     ] = None,
 ) -> None:
-    """Go on with a run that was stopped, or extend one that has finished."""
+    """Go on with a stopped run, or extend a finished one."""
     from cuco_ray.cli.run import resume_command
 
     resume_command(folder, overrides or [])

@@ -1,6 +1,7 @@
 """`cuco-ray run` and `cuco-ray resume`."""
 
 import shlex
+import signal
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -36,8 +37,10 @@ def _watch(search: Callable[[Observer], Summary], config: Config | None) -> None
     try:
         with progress:
             summary = search(progress)
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit) as stop:
         screen.say(f"Interrupted.{_how_to_go_on(progress.folder)}")
+        if stop.args == (signal.SIGTERM,):  # from Ray's handler, before or after the loop
+            raise SystemExit(128 + signal.SIGTERM) from None
         raise
     except UserError as error:
         raise UserError(f"{error}{_how_to_go_on(progress.folder)}") from error

@@ -184,7 +184,8 @@ class EvaluatorActor(Actor):
     def _judge(self) -> "Judge":
         return self._tools.enter_context(self._bench.open_judge())
 
-    @ray.method(concurrency_group=MEETING)
+    # A hundred of these for each candidate would bury its tasks in the dashboard.
+    @ray.method(concurrency_group=MEETING, enable_task_events=False)
     def attend(self, node: int, value: bytes) -> list[bytes]:
         return self._meeting.attend(node, value)
 

@@ -84,9 +84,10 @@ class Pipeline:
         await group.each("warm_up")
         host, compute = await asyncio.shield(self._baselines)
         measured: Calibration = (await group.each("calibrate", host, compute, title="calibrate"))[0]
-        if self.is_on_cluster:
-            self._site.note(f"{group} joins; host.cu takes {measured.baseline.ms:.4g} ms there")
-        return measured
+        if not self.is_on_cluster:
+            return measured
+        self._site.note(f"{group} joins; host.cu takes {measured.baseline.ms:.4g} ms there")
+        return replace(measured, baseline=replace(measured.baseline, evaluator=group.name))
 
     async def _await_start(self, actor: Handle) -> None:
         self._workers.track(*await call(actor, "place"))

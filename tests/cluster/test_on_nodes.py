@@ -251,18 +251,37 @@ def job(nodes, start, clone):
     return job
 
 
-def test_a_job_on_a_users_folder_leaves_readable_tables_in_a_place_that_lasts(nodes, clone, job):
+def test_a_job_on_a_users_folder_loses_a_node_and_leaves_its_tables_in_a_place_that_lasts(
+    nodes, clone, job, tmp_path
+):
     """With the real compiler and simulator, from the fast path to the extra shapes."""
+    gate, held = tmp_path / "gate", tmp_path / "held"
     mine = shutil.copytree(EXAMPLE, clone / "mine/step1.5", ignore=lambda *_: ["strategies"])
     with (mine / "workload.yaml").open("a") as manifest:
         manifest.write("extra_dims: [{n: 2 ** 23}]\n")
+    with (mine / "reference.py").open("a") as reference:  # it holds the search's first candidate
+        reference.write(f"""
+import glob, os, time
+plain = reference
+def reference(*arguments):
+    while glob.glob("{nodes.home}/cuco-ray/runs/*/tape.jsonl") and not os.path.exists("{gate}"):
+        open("{held}", "w").close()
+        time.sleep(0.1)
+    return plain(*arguments)
+""")
     (clone / "last week").mkdir()
     with (clone / "last week/candidates.parquet").open("wb") as results:
         results.truncate(150 << 20)
 
     keys = *SPREAD, *SMALL, "search.population=1", "workers.evaluators=1"
+    keys += ("workers.labels=rack=in(new,brief)",)
+    brief = [nodes.add(num_cpus=1, labels={"rack": "brief"}) for _ in range(2)]
     with job("own", "python", "-m", "cuco_ray", "run", "mine/step1.5", *keys) as submitted:
-        submitted.ends_with(0)
+        submitted.until(lambda: held.exists() and "Writing " in submitted.printed)
+        group = re.findall(r".* joins; ", submitted.printed)[-1]
+        nodes.kill(next(id for id in brief if id[:6] in group))
+        gate.touch()
+        assert "was lost" in submitted.ends_with(0)
     log = json.loads(fetch(nodes, f"{nodes.url}/api/jobs/own/logs"))["logs"]
     [run] = (nodes.home / "cuco-ray/runs").iterdir()
     assert f"Writing {run}" in log
@@ -304,6 +323,7 @@ def test_a_job_shows_on_the_dashboard_is_stopped_and_goes_on_as_another(
         }
         groups = [g for g in listed(nodes, "placement_groups") if g["state"] == "CREATED"]
         shown = json.dumps([listed(nodes, what) for what in ("actors", "jobs", "runtime_envs")])
+        assert not any("attend" in task["name"] for task in listed(nodes, "tasks"))
         first.stop()
     [group] = groups
     assert re.fullmatch(r"toy-\w+/evaluator-0", group["name"])
