@@ -66,7 +66,9 @@ ONE_MACHINE = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0", "NCCL_DEBUG":
 def site(folder, layout):
     """NCCL's side of every_call runs on copies: see its host.cu."""
     topology = Topology("shared", *layout)
-    workload = load_workload(folder, topology)
+    # Between nodes each slot is a round trip, so a few slots will do.
+    shorter = {"n": 20_001} if folder == EVERY_CALL and topology.nodes > 1 else {}
+    workload = load_workload(folder, topology, shorter)
     host = workload.host.replace("kOnCopies = false", "kOnCopies = true")
     return workload, topology, replace(workload, host=SETTLED + host)
 
