@@ -1,7 +1,7 @@
 """The whole way on a GPU: lowered calls against NCCL's, three searches, and two exports.
 
-Everything that the selected tests need is built at once. The checks then have the GPU to
-themselves; the searches and the examples, whose times count for nothing here, share it.
+Everything that the selected tests need is built at once. Each check and each search then has the
+GPU to itself; the examples, which time nothing, share it.
 """
 
 import json
@@ -101,14 +101,14 @@ def search(name, folder):
     where = "topology.kind=shared", f"topology.nodes={nodes}", f"topology.ranks_per_node={ranks}"
     command = sys.executable, "-m", "cuco_ray", "run", EXAMPLES[name], "--out", folder
     with reported(f"the search of {name}"):
-        print(succeed(*command, *QUICK, *where, cwd=ROOT, timeout=90))
+        print(succeed(*command, *QUICK, *where, cwd=ROOT, timeout=240))
     return folder
 
 
 def run_example(exporting, program):
     folder, environment = exporting.result(), os.environ | ONE_MACHINE
     with reported(f"{program} in {folder.name}"):
-        print(shown := succeed(*PROGRAMS[program], cwd=folder, env=environment, timeout=40))
+        print(shown := succeed(*PROGRAMS[program], cwd=folder, env=environment, timeout=120))
     return shown
 
 
@@ -143,12 +143,9 @@ def exporting(selected, pool, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def started(selected, pool, exporting, tmp_path_factory):
-    runs = tmp_path_factory.mktemp("runs")
-    jobs = {name: pool.submit(search, name, runs / name) for name in selected("searched")}
-    for name, program in zip(selected("exported"), selected("program"), strict=True):
-        jobs[name, program] = pool.submit(run_example, exporting[name], program)
-    return jobs
+def started(selected, pool, exporting):
+    examples = zip(selected("exported"), selected("program"), strict=True)
+    return {(name, p): pool.submit(run_example, exporting[name], p) for name, p in examples}
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -166,8 +163,8 @@ def test_lowered_calls_give_nccls_results(check):
 
 
 @pytest.mark.parametrize("searched", SEARCHES)
-def test_a_users_workload_is_lowered_and_searched(started, searched):
-    run = started[searched].result()
+def test_a_users_workload_is_lowered_and_searched(tmp_path, searched):
+    run = search(searched, tmp_path / "run")
     assert json.loads((run / "summary.json").read_text())["state"] == "finished"
     candidates = pd.read_parquet(run / "candidates.parquet")
     assert list(candidates["origin"]) == ["baseline", "fast_path", "template", "template"]
