@@ -32,9 +32,9 @@ Tuner = Callable[[Table, list[Genome], int], Iterator[Genome]]
 """Given starting points and a seed, yields the points that it evaluates, and none twice."""
 
 
-def ours(table: Table, starts: list[Genome], seed: int) -> Iterator[Genome]:
+def ours(table: Table, starts: list[Genome], seed: int, lag: int) -> Iterator[Genome]:
     """As a run with default settings asks and tells, but extended for as long as it takes."""
-    settings = SearchSettings(seed=seed)
+    settings = SearchSettings(seed=seed, lag=lag)
     spaces = [table.space_from(start) for start in starts or table.seeds]
     search = SEARCHES[settings.strategy](spaces, settings, spaces[0].layout)
     first = search.seeds(first_id=0)
@@ -110,12 +110,14 @@ def evaluations(table: Table, tuner: Tuner, seed: int, from_anywhere: bool) -> i
 
 
 def compare(targets: Targets, title: str, table: Table, from_anywhere: bool) -> list[float]:
-    """The mean for ours, for random search, and for the better of two TPEs."""
+    """The mean for ours by default, for random search, and for the better of two TPEs."""
     targets.note(title, f"{len(table.within(NEAR))} of {len(table.ms)} points are within 2%")
+    lag = SearchSettings.lag
     tuners: dict[str, Tuner] = {
-        "ours": ours,
+        f"ours, {lag} in flight": partial(ours, lag=lag),
+        "ours, one at a time": partial(ours, lag=1),
         "random": at_random,
-        f"TPE, {SearchSettings.lag} in flight like ours": partial(tpe, lag=SearchSettings.lag),
+        f"TPE, {lag} in flight": partial(tpe, lag=lag),
         "TPE, one at a time": partial(tpe, lag=1),
     }
     means = []
@@ -124,7 +126,7 @@ def compare(targets: Targets, title: str, table: Table, from_anywhere: bool) -> 
         spread = f"median {median(counts):g}, most {max(counts)}"
         targets.note(f"  {name}", f"mean {mean(counts):.1f} evaluations, {spread}")
         means.append(mean(counts))
-    return [*means[:2], min(means[2:])]
+    return [means[0], means[2], min(means[3:])]
 
 
 def main(path: Path) -> None:
