@@ -46,8 +46,9 @@ def search(targets: Targets, folder: Path) -> str:
         summary["beats_overlapped"],
     )
 
-    source: str = table.set_index("id").source[best["id"]]
-    targets.note(f"winner, of generation {best['generation']}", str(read_directive(source)))
+    winner = table.set_index("id").loc[best["id"]]
+    source: str = winner.source
+    targets.note(f"winner, of generation {winner.generation}", str(read_directive(source)))
     return source
 
 

@@ -34,12 +34,12 @@ RECORD = Path(__file__).with_name("simulator_on_gpu.csv")
 
 
 def candidates() -> dict[str, str]:
-    """Directives drawn at random from each strategy, the overlapped baselines, and faults."""
+    """Directives drawn at random from the plain strategies, the overlapped baselines, and faults."""
     topology = Topology("sim")
     workload = load_workload(WORKLOAD, topology, {})
     rng, sources = random.Random(0), {}
     for space in strategy_spaces(workload, topology):
-        for directive in rng.sample(list(space), DRAWS[space.name]):
+        for directive in rng.sample(list(space), DRAWS.get(space.name, 0)):
             sources[str(directive)] = with_directive(workload.strategies[space.name], directive)
     for knobs, source in knob_settings(workload.overlapped or ""):
         sources[f"overlapped.cu {knobs}"] = source

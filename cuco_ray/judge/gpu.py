@@ -35,7 +35,12 @@ _ON_ONE_GPU = {
     "NCCL_RAS_ENABLE": "0",
     "NCCL_SOCKET_IFNAME": "lo",
 }
-_ON_THE_LINK = {"NCCL_NET": "cuco-link", "NCCL_NET_GDR_LEVEL": "SYS"}
+_ON_THE_LINK = {
+    "NCCL_NET": "cuco-link",
+    "NCCL_NET_GDR_LEVEL": "SYS",
+    # Their many small puts would make a baseline's ReduceScatter 2.6 times slower on this link.
+    "NCCL_SYM_GIN_KERNELS_ENABLE": "0",
+}
 _CALLS_CUBLAS = re.compile(rb"libcublas|__wrap_cublas")
 _WAITS_ON_HOST = re.compile(rb"cuda(\w+Synchronize|\w+Query|Memcpy|HostAlloc|MallocHost)\0")
 _SONAME = b"libnccl.so.2\0"

@@ -171,6 +171,14 @@ void Link::retire_if_done(Port& port, Flight& flight) {
   }
 }
 
+void Link::warm_up() {
+  constexpr size_t kBytes = 1024;
+  for (Port& port : ports_) {
+    port.dock.land(port.staging, port.staging + kBytes, kBytes);
+    port.dock.send_receipt();
+  }
+}
+
 void Link::settle() {
   for (size_t rank = 0; rank < ports_.size(); ++rank) {
     const auto idle = [&] {

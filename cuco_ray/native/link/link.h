@@ -55,6 +55,9 @@ class Link {
   // Moves on the transfers that `rank` has started. NCCL's proxy threads call it as they poll.
   void progress(int rank);
 
+  // Uses each of its streams. Nothing may be in flight.
+  void warm_up();
+
   // Returns when nothing is in flight.
   void settle();
 

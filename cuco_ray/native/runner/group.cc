@@ -78,6 +78,11 @@ class Group {
     });
     // Only now is every rank's workspace zeroed.
     threads_.run([=](int i) { programs_[i][id]->set_up(shape); });
+    // A stream's first work after a load can stall until other streams' kernels end. Beside a
+    // spinning peer that is a deadlock, so each stream has that behind it before the first round.
+    threads_.run([=](int i) { stations_[i]->warm_up(); });
+    if (link_) link_->warm_up();
+    threads_.run([](int) { CUCO_CHECK(cudaDeviceSynchronize); });
     check_faults();
     return id;
   }

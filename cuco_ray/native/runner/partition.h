@@ -17,7 +17,8 @@ inline Partition partition_device(int device, int ranks, int sm_limit,
   CUdevResource whole, rest;
   CUCO_DRIVER(cuDeviceGetDevResource, device, &whole, CU_DEV_RESOURCE_TYPE_SM);
   const int step = properties.major >= 9 ? 8 : 2;  // the driver's granularity
-  // One SM at least stays free: the link's work must run even when the ranks fill theirs.
+  // One SM at least stays free: the link's copies are kernels, and must run even when the ranks
+  // fill theirs.
   int share = (whole.sm.smCount - 1) / ranks;
   if (sm_limit > 0 && sm_limit < share) share = sm_limit;
 

@@ -24,16 +24,6 @@ void reach_device_0() {
   check(cudaGetLastError(), "cudaDeviceEnablePeerAccess");
 }
 
-// Whatever the driver sets up at a stream's first use, it does now and not beside a spinning peer.
-void warm_up(const Station& station) {
-  for (cudaStream_t side : station.side_streams) {
-    enqueue_hold(0.1, station.stream);
-    CUCO_CHECK(cudaEventRecord, station.events[0], station.stream);
-    CUCO_CHECK(cudaStreamWaitEvent, side, station.events[0], 0);
-    enqueue_hold(1, side);
-  }
-}
-
 Watch make_watch(double deadline_s) {
   Watch watch{uint64_t(deadline_s * 1e9), nullptr, nullptr};
   CUCO_CHECK(cudaMalloc, &watch.tripped, sizeof *watch.tripped);
@@ -61,7 +51,7 @@ Station::Station(const CucoGroup& group, const Site& site, int rank)
   for (cudaEvent_t& event : events) {
     CUCO_CHECK(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
   }
-  warm_up(*this);
+  warm_up();
   watch = make_watch(group.wait_deadline_s);
   CUCO_CHECK(cudaMalloc, &wait_log, sizeof *wait_log);
   recorder.allocate();
@@ -79,6 +69,15 @@ Station::Station(const CucoGroup& group, const Site& site, int rank)
   cublas_workspace = allocate(detail::kCublasWorkspaceBytes, false);
   token = allocate(sizeof(int), false);
   meet_other_nodes();  // NCCL connects at a collective's first use
+}
+
+void Station::warm_up() const {
+  for (cudaStream_t side : side_streams) {
+    enqueue_hold(0.05, stream);
+    CUCO_CHECK(cudaEventRecord, events[0], stream);
+    CUCO_CHECK(cudaStreamWaitEvent, side, events[0], 0);
+    enqueue_hold(0.2, side);
+  }
 }
 
 Memory Station::allocate(size_t bytes, bool symmetric) const {

@@ -23,6 +23,7 @@ struct Scratch {
 struct Station {
   Station(const CucoGroup& group, const Site& site, int rank);
 
+  void warm_up() const;  // uses each of its streams
   Memory allocate(size_t bytes, bool symmetric) const;
   Scratch take_scratch();
   ncclDevComm create_dev_comm() const;
