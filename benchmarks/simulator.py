@@ -34,7 +34,7 @@ RECORD = Path(__file__).with_name("simulator_on_gpu.csv")
 
 
 def candidates() -> dict[str, str]:
-    """Directives drawn at random from the plain strategies, the overlapped baselines, and faults."""
+    """Random directives of the plain strategies, the overlapped baselines, and faults."""
     topology = Topology("sim")
     workload = load_workload(WORKLOAD, topology, {})
     rng, sources = random.Random(0), {}
