@@ -46,8 +46,8 @@ def read_proposal(text: str, base: str, known: Directive | None, layout: Layout)
         source = _edited(text, base)
         directive = Directive.of(dimensions)
         if written := read_directive(source):
-            directive = written.with_genes(stated)
-            source = with_directive(source, directive)
+            source = with_directive(source, written.with_genes(stated))
+            directive = read_directive(source) or written  # its struct may have no `compression`
             require_same_frame(source, base)
     except SourceError as error:
         raise Unusable(str(error)) from error

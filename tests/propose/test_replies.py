@@ -58,6 +58,11 @@ def test_the_stated_directive_is_written_into_the_source(stated):
     assert proposal.directive == read_directive(proposal.source) == wanted
 
 
+def test_a_compression_that_the_code_does_not_have_is_not_believed():
+    proposal = read(f"<directive>compression=fp8</directive>\n{hunk('int a = 1;', '')}")
+    assert proposal.directive == read_directive(BASE)
+
+
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
