@@ -10,8 +10,8 @@ from typing import Literal
 from cuco_ray import judge
 from cuco_ray.bench import Bench, Tools
 from cuco_ray.build import Target
-from cuco_ray.build.cuda_install import find_cuda, find_gxx
-from cuco_ray.build.toolchain import ToolError, run_tool
+from cuco_ray.build.cuda_install import find_cuda, gxx_version
+from cuco_ray.build.toolchain import ToolError
 from cuco_ray.errors import UserError
 from cuco_ray.judge import Fabric, driver
 from cuco_ray.paths import cache_dir
@@ -45,7 +45,7 @@ class ProbingBench(Bench):
 
 def check_machine(title: str, needs_cuda: bool) -> Section:
     cuda = _attempt(lambda: find_cuda().versions, "error" if needs_cuda else "warning")
-    findings = _attempt(_gxx, "error"), cuda, _attempt(_gpus, "warning"), _cache()
+    findings = _attempt(gxx_version, "error"), cuda, _attempt(_gpus, "warning"), _cache()
     nccl = Tools(Target.simulator(), cuda.text).nccl if cuda.level == "ok" else ""
     return Section(title, findings, nccl)
 
@@ -68,10 +68,6 @@ def _attempt(find: Callable[[], str], level: Level) -> Finding:
         return Finding(level, str(error))
     except ToolError as error:
         return Finding(level, f"{str(error).strip()} Reinstall that compiler.")
-
-
-def _gxx() -> str:
-    return run_tool([find_gxx(), "--version"]).partition("\n")[0]
 
 
 def _gpus() -> str:

@@ -32,7 +32,7 @@ class CudaInstall:
 def find_cuda() -> CudaInstall:
     """CUDA_HOME and NCCL_HOME win; then come the wheels, then the system."""
     wheels = [folder for entry in sys.path if (folder := Path(entry, "nvidia")).is_dir()]
-    host_compiler = run_tool([find_gxx(), "--version"]).partition("\n")[0]
+    host_compiler = gxx_version()
     nvcc = _find_nvcc(wheels)
     release, major, home = _describe(nvcc)
     homes = [home, *_below(wheels, f"cu{major}", "cuda_runtime", "cublas"), Path("/usr")]
@@ -54,6 +54,10 @@ def find_gxx() -> Path:
     if found := shutil.which("g++"):
         return Path(found)
     raise UserError("g++ was not found. Install it, for example with `apt-get install g++`.")
+
+
+def gxx_version() -> str:
+    return run_tool([find_gxx(), "--version"]).partition("\n")[0]
 
 
 def _chosen(variable: str) -> list[Path]:

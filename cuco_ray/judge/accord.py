@@ -28,6 +28,9 @@ class Lost(Exception):
         self.status, self.message, self.stage = status, message, Stage.CHECK
         self.node: int | None = None  # where it began, if that can be told
 
+    def __str__(self) -> str:
+        return self.message
+
 
 class Deserted(Exception):
     """Carries a gather's error past every handler: a whole node is gone, and no retry can help."""

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cuco_ray.errors import NodeError, UserError
-from cuco_ray.judge.inventory import Inventory, Problem
+from cuco_ray.judge.inventory import Inventory, Problem, require_none_fatal
 from cuco_ray.topology import Topology
 
 _GIN_TYPES = {2: "proxy", 3: "GDAKI", 4: "GPI", 5: "EFA GDA"}  # ncclGinType_t
@@ -60,10 +59,7 @@ class Fabric:
 
     def narrowed(self, topology: Topology) -> Topology:
         """The topology on which only what works here is legal. Raises UserError if nothing does."""
-        if not self.usable:
-            message = "\n".join(map(str, self.problems))
-            node, *others = {problem.node for problem in self.problems if problem.fatal}
-            raise UserError(message) if others or node is None else NodeError(message, node)
+        require_none_fatal(self.problems)
         gbps = topology.link_gbps
         if topology.kind == "cluster":  # a rate that is too low would put the floor too high
             spans_nodes = self.lsa_ranks > topology.ranks_per_node

@@ -2,12 +2,11 @@
 
 import platform
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cuco_ray.build.cuda_install import find_cuda, find_gxx
-from cuco_ray.build.toolchain import run_tool
+from cuco_ray.build.cuda_install import find_cuda, gxx_version
 from cuco_ray.errors import NodeError, UserError
 from cuco_ray.judge import driver
 from cuco_ray.judge.driver import Gpu
@@ -24,7 +23,7 @@ class Problem:
     node: int | None = None  # if it is one node's alone
 
     @classmethod
-    def of(cls, error: UserError, fix: str, node: int | None = None) -> Self:
+    def of(cls, error: Exception, fix: str, node: int | None = None) -> Self:
         """Our errors end with their fix. `fix` is for those that know none."""
         what, _, own = str(error).strip().rpartition(". ")
         return cls(what, own, node=node) if what else cls(own.rstrip("."), fix, node=node)
@@ -60,12 +59,14 @@ class Survey:
     problems: tuple[Problem, ...] = ()
 
     def require_fit(self) -> None:
-        message = "\n".join(map(str, self.problems))
-        blamed = {problem.node for problem in self.problems}
-        if len(blamed) == 1 and None not in blamed:
-            raise NodeError(message, blamed.pop())
-        if blamed:
-            raise UserError(message)
+        require_none_fatal(self.problems)
+
+
+def require_none_fatal(problems: Sequence[Problem]) -> None:
+    """Raises NodeError if one node alone is to blame, and else UserError."""
+    if blamed := {problem.node for problem in problems if problem.fatal}:
+        message, (node, *others) = "\n".join(map(str, problems)), blamed
+        raise UserError(message) if others or node is None else NodeError(message, node)
 
 
 def survey(topology: Topology, seat: Seat | None, panel: Panel) -> Survey:
@@ -102,7 +103,7 @@ def mismatches(topology: Topology, nodes: tuple[Inventory, ...]) -> Iterator[Pro
 def _take(topology: Topology, seat: Seat | None) -> tuple[Inventory, list[Problem]]:
     found, lacks = Inventory(platform.node()), []
     if topology.simulated:
-        return replace(found, compiler=run_tool([find_gxx(), "--version"]).split("\n")[0]), []
+        return replace(found, compiler=gxx_version()), []
     try:
         compiler, _, nccl = find_cuda().versions.partition(", NCCL ")
         found = replace(found, compiler=compiler, nccl=nccl)

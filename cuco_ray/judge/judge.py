@@ -71,14 +71,12 @@ class Judge:
         """Call it before calibrate(). From then on, this judge counts only on what worked."""
         topology, runner = self._topology, self._runner or self._start()
         with ThreadPoolExecutor() as pool:
-            pool.submit(
-                build_probe, topology
-            )  # beside the runner's start; the runner reports errors
+            # Built beside the runner's start. The runner needs it too, and reports any error.
+            pool.submit(build_probe, topology)
             try:
                 offer = self._call("offer", timeout_s=START_LIMIT_S)
             except (Lost, UserError) as error:
-                cause = UserError(error.message) if isinstance(error, Lost) else error
-                unstarted = Problem.of(cause, SEE_WHY, getattr(error, "node", None))
+                unstarted = Problem.of(error, SEE_WHY, getattr(error, "node", None))
                 return Fabric(topology, runner.survey.nodes, runner.survey.problems or (unstarted,))
         fabric = try_paths(Fabric(topology, runner.survey.nodes), offer, self._probe)
         if fabric.usable:
@@ -150,9 +148,8 @@ class Judge:
         try:
             self._calibrate()
         except (Lost, UserError) as error:
-            cause = error.message if isinstance(error, Lost) else str(error)
             where = "this node" if self._seat is None else "these nodes"
-            message = f"host.cu, which ran on {where} before, now fails: {cause}"
+            message = f"host.cu, which ran on {where} before, now fails: {error}"
             raise NodeError(message, getattr(error, "node", None)) from None
 
     def _calibrate(self) -> Calibration:

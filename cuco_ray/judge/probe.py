@@ -61,9 +61,9 @@ def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) ->
         try:
             return rate_of(path == "GIN")
         except (Lost, UserError) as error:
-            cause = (error.message if isinstance(error, Lost) else str(error)).rstrip(".")
-            what = f"NCCL offers {path}, but a transfer fails: {cause}"
-            problems.append(Problem(what, f"{_FIXES[path]} {SEE_WHY}", False, _node_of(error)))
+            what = f"NCCL offers {path}, but a transfer fails: {error}".rstrip(".")
+            node = getattr(error, "node", None)
+            problems.append(Problem(what, f"{_FIXES[path]} {SEE_WHY}", False, node))
             return None
 
     gin_gbps = attempt("GIN") if topology.gin and offer.gin else None
@@ -74,7 +74,3 @@ def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) ->
         fix = "Mend GIN, or search within a node with topology.nodes=1."
         problems.append(Problem(what, fix if topology.nodes > 1 else "Mend LSA or GIN."))
     return Fabric(topology, fabric.nodes, tuple(problems), offer.gin, lsa_ranks, lsa_gbps, gin_gbps)
-
-
-def _node_of(error: Exception) -> int | None:
-    return getattr(error, "node", None)
