@@ -12,9 +12,9 @@ from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.config import Config
 from cuco_ray.errors import UserError
-from cuco_ray.files import expand_home, read_text
+from cuco_ray.files import read_text
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.judge.sim import read_profile
+from cuco_ray.judge.sim_profile import profile_file, read_profile
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload, load_workload
 
@@ -51,7 +51,7 @@ class Bench:
 
     def packed(self) -> Self:
         """With all that another node needs. The workload holds its own files already."""
-        if not (file := expand_home(self.topology.profile)).is_file():
+        if (file := profile_file(self.topology.profile)) is None:
             return self
         read_profile(self.topology.profile)  # a mistake in it is reported under its own name
         return replace(self, profile_text=read_text(file))

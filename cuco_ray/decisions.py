@@ -9,6 +9,7 @@ from cuco_ray.bench import Bench
 from cuco_ray.config import KEYS, Config, load_config
 from cuco_ray.errors import UserError
 from cuco_ray.job import findable
+from cuco_ray.judge.sim_profile import profile_file
 from cuco_ray.propose.access import KEY_VARIABLE, Access, check_addresses
 from cuco_ray.propose.agent import Assignment
 from cuco_ray.propose.budget import Price
@@ -28,6 +29,8 @@ def decide(given: Config, bench: Bench) -> tuple[Config, Assignment | None, str]
     config = deepcopy(given)
     config.topology.kind = bench.topology.kind
     config.topology.ranks_per_node = bench.topology.ranks_per_node
+    if profile_file(config.topology.profile):
+        config.topology.profile = findable(config.topology.profile)
     llm = config.llm
     check_addresses(llm)
     access = Access.here(llm)

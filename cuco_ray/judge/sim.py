@@ -1,8 +1,6 @@
 """The platform of the `sim` topology: fibers on the CPU, and a virtual clock."""
 
-import math
 import os
-from pathlib import Path
 
 import numpy as np
 
@@ -10,37 +8,12 @@ from cuco_ray.build import Compiler, Target
 from cuco_ray.errors import UserError
 from cuco_ray.judge.platform import Platform
 from cuco_ray.judge.schedule import describe_dims
-from cuco_ray.paths import CONFIGS
-from cuco_ray.spelling import suggest
+from cuco_ray.judge.sim_profile import read_profile
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 from cuco_ray.workload.expressions import evaluate
-from cuco_ray.yaml_file import Value, read_yaml
 
-_PROFILES = CONFIGS / "hardware"
 _MOST_BYTES = 3 << 30  # for the judge's arrays, however much the machine has
-
-# The least and the most that each number of a profile may be.
-_COUNTS = {
-    "sm_count": (1, 1024),
-    "threads_per_sm": (1024, 1 << 16),
-    "blocks_per_sm": (1, 1024),
-    "shared_kib_per_sm": (64, 1 << 14),
-    "memory_gib": (1, 1 << 14),
-    "blas_idle_sms": (0, 1024),
-    "collective_blocks": (1, 64),
-}
-_RATES = (
-    *("clock_ghz", "sm_tensor_tflops", "sm_scalar_tflops", "sm_feed_gbytes", "sm_memory_gbytes"),
-    *("sm_peer_gbytes", "memory_gbytes", "node_gbytes", "collective_node_gbytes"),
-)
-_DELAYS = ("launch_us", "proxy_us", "link_latency_us", "collective_us")
-_RANGES = {
-    **_COUNTS,
-    **dict.fromkeys(_RATES, (0.001, 1e6)),
-    **dict.fromkeys(_DELAYS, (0.01, 1e4)),
-    "collective_link_share": (0.01, 1),
-}
 
 
 def platform(workload: Workload, topology: Topology) -> Platform:
@@ -91,29 +64,3 @@ def scales(workload: Workload) -> tuple[float, float]:
     by_size = results(workload.dims) / results(workload.sim_dims)
     byte_scale = ratio(workload.cost.link_bytes) or by_size
     return byte_scale, ratio(workload.cost.flops) or byte_scale
-
-
-def read_profile(name: str) -> dict[str, str | float]:
-    """`name` is a shipped profile's, or a file."""
-    shipped = {file.stem: file for file in sorted(_PROFILES.glob("*.yaml"))}
-    path = shipped.get(name.lower(), Path(name).expanduser())
-    if not path.is_file():
-        hint = suggest(name, shipped)
-        raise UserError(f"topology.profile: '{name}' is neither a profile nor a file; {hint}")
-    if (document := read_yaml(path)) is None:
-        raise UserError(f"{path} is empty. Start from a copy of {_PROFILES / 'h100.yaml'}.")
-    keys = ("name", *_RANGES)
-    entries = document.mapping(keys, required=keys)
-    return {"name": entries["name"].text(), **{key: _number(key, entries[key]) for key in _RANGES}}
-
-
-def _number(key: str, value: Value) -> float:
-    least, most = _RANGES[key]
-    try:
-        number = float(value.text())
-    except ValueError:
-        number = math.nan
-    if not least <= number <= most or (key in _COUNTS and not number.is_integer()):
-        kind = "a whole number" if key in _COUNTS else "a number"
-        raise value.error(f"must be {kind} from {least:g} to {most:g}, not '{value.text()}'")
-    return number

@@ -13,6 +13,7 @@ import pytest
 from cuco_ray.engine import resume
 from cuco_ray.errors import UserError
 from cuco_ray.journal import Observer
+from cuco_ray.paths import CONFIGS
 from cuco_ray.tape import TAPE, Tape
 from tests.fakes.bench import FakeBench, FakeJudge
 from tests.fakes.messages_server import KEY, Refuse, Say
@@ -79,6 +80,15 @@ def test_a_finished_run_can_be_extended(search, evaluations):
     assert after.source[before.index].tolist() == before.source.tolist()
     assert after.status[5] == "wrong_result"  # it failed its soak in the first finals
     assert len(evaluations) == 6 + 3 + 1 + 1  # then the finalists, the winner and overlapped.cu
+
+
+def test_a_run_finds_its_profile_from_any_folder(search, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text((CONFIGS / "hardware/h100.yaml").read_text())
+    summary, _ = search("search.generations=0", "topology.profile=mine.yaml")
+    monkeypatch.chdir(summary.folder)
+    resumed = resume(summary.folder, bench_type=FakeBench)
+    assert resumed.topology.profile == str(tmp_path / "mine.yaml")
 
 
 def test_a_higher_budget_brings_the_llm_back(search, llm):

@@ -135,3 +135,9 @@ def test_a_shape_that_the_modelled_gpu_cannot_hold_is_refused():
 def test_an_unknown_profile_suggests_one():
     with pytest.raises(UserError, match=r"'h10' is neither a profile nor a file.*h100"):
         read_profile("h10")
+
+
+@pytest.mark.parametrize("name", ["~no_such_user/mine.yaml", "x" * 300])
+def test_a_profile_that_can_be_no_file_is_refused(name):
+    with pytest.raises(UserError, match="is neither a profile nor a file"):
+        read_profile(name)
