@@ -6,15 +6,14 @@ from the start, taking from the tape whatever is on it.
 
 import fcntl
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, fields, is_dataclass
-from enum import Enum
+from dataclasses import asdict
 from io import FileIO
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Self, TypeVar, get_args, get_origin
+from typing import Self, TypeVar
 
+from cuco_ray.decoding import decode
 from cuco_ray.errors import UserError
 
 T = TypeVar("T")
@@ -79,7 +78,7 @@ class Tape:
         except (OSError, ValueError) as error:
             raise UserError(f"cannot read {self._path} back: {error}") from error
         try:
-            value: T = _decode(stored, kind)
+            value: T = decode(stored, kind)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self._path} is damaged: '{name}' cannot be read") from error
         return value
@@ -119,20 +118,3 @@ class Tape:
                     raise UserError(f"{self._path}:{number}: the line is damaged") from error
                 self._earlier[str(name)] = self._size
                 self._size += len(line)
-
-
-def _decode(value: Any, kind: Any) -> Any:
-    """The inverse of `asdict` and JSON, for frozen dataclasses."""
-    arguments = get_args(kind)
-    if get_origin(kind) is UnionType:
-        options = [option for option in arguments if option is not NoneType]
-        return value if value is None or len(options) > 1 else _decode(value, options[0])
-    if get_origin(kind) is tuple:
-        kinds = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
-        return tuple(_decode(item, each) for item, each in zip(value, kinds, strict=True))
-    if get_origin(kind) is Mapping:
-        return {name: _decode(item, arguments[1]) for name, item in dict(value).items()}
-    if isinstance(kind, type) and is_dataclass(kind):
-        known = [member for member in fields(kind) if member.name in value]
-        return kind(**{member.name: _decode(value[member.name], member.type) for member in known})
-    return kind(value) if issubclass(kind, Enum) else value

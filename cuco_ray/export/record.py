@@ -3,13 +3,14 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from cuco_ray.build import Target
 from cuco_ray.build.cuda_install import find_cuda
+from cuco_ray.decoding import decode
 from cuco_ray.errors import UserError
 from cuco_ray.results.storage import replace_file
-from cuco_ray.workload import Buffer, Cost, Library, Limits, OwnCode, Role, Workload
+from cuco_ray.workload import Workload
 
 RECORD = "best/workload.json"
 _ARCH_WITHOUT_A_GPU = "90a"
@@ -35,28 +36,9 @@ class Record:
     @classmethod
     def read(cls, run: Path) -> Self:
         try:
-            found = json.loads((run / RECORD).read_bytes())
-            return cls(_workload(found["workload"]), found["arch"], found["tools"])
+            record: Self = decode(json.loads((run / RECORD).read_bytes()), cls)
         except OSError as error:
             raise UserError(f"{run / RECORD}: {error.strerror}") from error
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise UserError(f"{run / RECORD} is damaged: {error!r}") from error
-
-
-def _workload(found: dict[str, Any]) -> Workload:
-    own = found["own_code"]
-    own["files"], own["flags"] = tuple(map(tuple, own["files"])), tuple(own.get("flags", ()))
-    own["libraries"] = tuple(Library(**library) for library in own.get("libraries", ()))
-    typed: dict[str, Any] = {
-        "buffers": tuple(
-            Buffer(**b | {"role": Role(b["role"]), "shape": tuple(b["shape"])})
-            for b in found["buffers"]
-        ),
-        "cost": Cost(**found["cost"]),
-        "limits": Limits(**found["limits"]),
-        "own_code": OwnCode(**own),
-    }
-    lists: dict[str, Any] = {
-        name: tuple(value) for name, value in found.items() if isinstance(value, list)
-    }
-    return Workload(**found | lists | typed)
+        return record

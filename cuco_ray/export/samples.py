@@ -7,6 +7,7 @@ import numpy as np
 
 from cuco_ray.build import Compiler, Target
 from cuco_ray.judge import codec, sim
+from cuco_ray.judge.diagnosis import POISON
 from cuco_ray.judge.native import GroupLost
 from cuco_ray.judge.oracle import Oracle, PerRank
 from cuco_ray.judge.rig import GUARD_BYTES, Rig, Trace
@@ -88,7 +89,7 @@ def _simulated(
 
 
 def _written(raw: np.ndarray, dtype: str) -> np.ndarray:
-    """NaN where host.cu has left the judge's poison, which is all ones."""
+    """NaN where host.cu has left the judge's poison."""
     values = codec.decode(np, raw, dtype).astype(np.float64)
-    untouched = (raw.reshape(values.size, -1 if values.size else 0) == 0xFF).all(axis=1)
+    untouched = (raw.reshape(values.size, -1 if values.size else 0) == POISON).all(axis=1)
     return np.where(untouched, np.nan, values)
