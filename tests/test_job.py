@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from cuco_ray.cli.export import export_command
 from cuco_ray.cluster.joining import joined_ray
 from cuco_ray.errors import UserError
 from cuco_ray.results import choose_folder
@@ -23,6 +24,13 @@ def test_results_never_go_into_the_jobs_copy(tmp_path):
     assert choose_folder(tmp_path / "a", "toy") == tmp_path / "a"
     with pytest.raises(UserError, match="temporary folder"):
         choose_folder(Path("a").absolute(), "toy")
+
+
+def test_export_takes_both_its_paths_as_run_does(tmp_path):
+    with pytest.raises(UserError, match=f"{tmp_path}/cuco-ray/mine/a is not a run folder"):
+        export_command("mine/a", Path("kernel"))
+    with pytest.raises(UserError, match="temporary folder"):
+        export_command("mine/a", Path("kernel").absolute())
 
 
 def test_a_key_in_the_runtime_environment_is_refused_unseen(monkeypatch):

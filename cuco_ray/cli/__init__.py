@@ -37,9 +37,10 @@ NewFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print(f"cuco-ray {version('cuco-ray')}")
+        installed = next(iter(distributions(name="cuco-ray")), None)  # a job runs from a clone
+        print(f"cuco-ray {installed.version if installed else '(not installed)'}")
         raise typer.Exit
 
 

@@ -43,7 +43,7 @@ def check_command(
 def _here(workload: str, config: Config, source: str, confirm: bool) -> tuple[Bench, Verdict]:
     bench = Bench.load(workload, config)
     require_room_here(bench.topology)
-    if bench.topology.kind == "cluster" and (fabric := bench.preflight()):
+    if bench.topology.kind != "shared" and (fabric := bench.preflight()):
         bench = replace(bench, topology=fabric.narrowed(bench.topology))
     with bench.open_local_judge() as judge:
         return bench, judge.judge(source, confirm)

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from cuco_ray.cli.screen import Screen
 from cuco_ray.export.bundle import export
-from cuco_ray.files import expand_home
-from cuco_ray.results.remote import local_copy
+from cuco_ray.job import lasting
+from cuco_ray.results.remote import local_copy, path_of, uri_of
 
 
 def export_command(run: str, out: Path) -> None:
-    out, screen = expand_home(out), Screen()
-    warnings = export(local_copy(run), out)
+    out, screen = lasting(out), Screen()
+    warnings = export(local_copy(run) if uri_of(run) else lasting(path_of(run)), out)
     screen.say(f"Wrote {out}. {out / 'README.md'} says how to build it, and where it was verified.")
     for warning in warnings:
         screen.say(f"Warning: {warning}", "yellow")

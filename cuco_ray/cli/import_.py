@@ -50,12 +50,12 @@ def _finish(
     screen: Screen,
 ) -> None:
     """Adds to `files`. Whatever goes wrong, the rules' draft is still there."""
-    from cuco_ray import judge
+    from cuco_ray.bench import choose_topology, require_room_here
     from cuco_ray.fastpath.dialogue import Dialogue, GaveUp
     from cuco_ray.fastpath.importer.finishing import finish
 
     llm = config.llm
-    topology = config.topology.resolve(config.topology.kind != "sim" and judge.gpu_count() > 0)
+    require_room_here(topology := choose_topology(config))  # before anything is paid for
     screen.say(f"Found {access.reason}: asking {llm.model}, for ${llm.budget_usd:g} at most.")
     with Dialogue(access, screen.say) as dialogue:
         try:

@@ -31,6 +31,15 @@ def test_a_right_candidate_as_text(check):
     assert figures.endswith("[simulated]")
 
 
+def test_without_gin_one_node_takes_lsa_alone(check):
+    keys = "topology.nodes=1", "topology.env.NCCL_GIN_ENABLE=0"
+    by_stores = STRATEGY.replace("Backend::gin", "Backend::lsa").replace("::world", "::local")
+    assert check(by_stores, *keys).returncode == 0
+    refused = check(STRATEGY, *keys)
+    assert refused.returncode == 1
+    assert "needs a fabric with GIN" in refused.stdout
+
+
 def test_json_is_one_object_whatever_the_candidate_prints_and_however_it_was_saved(check):
     chatty = STRATEGY.replace(
         "  exchange.open", '\tprintf("{\\"ms\\": 0}");  // Größe\n\texchange.open'

@@ -180,3 +180,15 @@ def test_the_llm_finishes_a_draft_or_leaves_it(tmp_path, learns):
     assert "the import is unfinished" in server.requests[2].prompt
     assert (tmp_path / "w/host.cu").read_text() == (settled if learns else host)
     assert len(list(tmp_path.glob("w/llm/*-import.txt"))) == 3
+
+
+def test_the_llm_is_not_paid_where_its_answer_could_not_be_judged(tmp_path):
+    (tmp_path / "main.cu").write_text(OPEN)
+    with MessagesServer(lambda _: "") as server:
+        llm = f"llm.base_url={server.url}", "topology.kind=cluster"
+        done = cuco_ray(
+            "import", "main.cu", "--out", "w", *llm, cwd=tmp_path, ANTHROPIC_API_KEY=KEY
+        )
+    assert (done.returncode, server.requests) == (2, [])
+    assert "topology.kind=cluster needs 2 node(s)" in done.stderr
+    assert (tmp_path / "w/host.cu").read_text() == drafted(OPEN).files["host.cu"]
