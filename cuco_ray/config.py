@@ -167,7 +167,10 @@ KEYS: dict[str, Any] = dict(_types(Config))
 
 def _leaves(value: Value) -> Iterator[tuple[str, str, _Given]]:
     for entry in value.mapping().values():
-        if entry.is_mapping:
+        if entry.is_mapping and entry.key == "workers.labels":  # as Ray's own files write them
+            terms = [f"{name}={term.text()}" for name, term in entry.mapping().items()]
+            yield entry.where, entry.key, terms
+        elif entry.is_mapping:
             yield from _leaves(entry)
         elif entry.is_list:
             yield entry.where, entry.key, [item.text() for item in entry.items()]

@@ -28,6 +28,14 @@ def test_a_selector_admits_what_it_says(text, admitted):
     assert "".join(rack for rack in labels if selector(text).admits(labels[rack])) == admitted
 
 
+@pytest.mark.parametrize(
+    "labels", ["[rack=in(a, b), zone=!x]", "{rack: in(a, b), zone: '!x'}", "rack=in(a,b),zone=!x"]
+)
+def test_a_file_may_give_a_list_a_mapping_or_one_line(tmp_path, labels):
+    (file := tmp_path / "mine.yaml").write_text(f"workers:\n  labels: {labels}\n")
+    assert Selector.parse(load_config(file).workers.labels) == selector("rack=in(a,b),zone=!x")
+
+
 @pytest.mark.parametrize("text", ["rack", "rack=", "=a", "rack=a b", "rack=in()", "rack=a,rack=b"])
 def test_a_malformed_one_is_refused(text):
     with pytest.raises(UserError, match=r"workers\.labels"):
