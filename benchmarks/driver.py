@@ -65,6 +65,8 @@ def drive(settings: list[str]) -> None:
         run(workload, config, Path(folder, "run"), meter, FakeBench)
 
     targets = Targets("no compiling or judging")
+    steps = range(EARLY, LATE + 1, EARLY)
+    targets.note("MB at each 1,000", " ".join(f"{meter.megabytes[at]:.0f}" for at in steps))
     for what, measure, unit, most in (
         ("CPU time per candidate", meter.ms_each, "ms", MOST_TIME),
         ("memory", meter.megabytes.__getitem__, "MB", MOST_MEMORY),

@@ -1,6 +1,7 @@
 """What a run on a cluster exports to Prometheus. Ray puts `ray_` before each name."""
 
 import asyncio
+import ctypes
 
 from ray.util.metrics import Counter, Gauge
 
@@ -9,6 +10,7 @@ from cuco_ray.journal import Journal
 from cuco_ray.records import Status
 
 _EVERY_S = 1.0  # Ray drops a gauge that has not been set since its last export
+_LIBC = ctypes.CDLL(None)
 
 
 class Metrics:
@@ -34,6 +36,7 @@ class Metrics:
         try:
             while True:
                 self._publish()
+                _trim_the_heap()
                 await asyncio.sleep(_EVERY_S)
         finally:
             self._publish()
@@ -54,3 +57,9 @@ class Metrics:
         if (more := fleet.busy_s - self._busy_s) > 0:
             self._busy.inc(more)
             self._busy_s += more
+
+
+def _trim_the_heap() -> None:
+    """Each export leaves megabytes free in the arena of another thread, and glibc keeps them."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)

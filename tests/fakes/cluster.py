@@ -72,6 +72,7 @@ def ray_nodes(dashboard=False, **head):
         env |= {"RAY_enable_worker_prestart": "0", "RAY_health_check_period_ms": "500"}
         command = [sys.executable, "-m", __spec__.name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pipes["process_group"] = 0  # a signal to the tests must leave it alive to clean up
         with (
             (home / "host.log").open("w") as log,
             subprocess.Popen(command, cwd=ROOT, env=env, stderr=log, **pipes) as host,
