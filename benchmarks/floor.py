@@ -17,6 +17,7 @@ import yaml
 from benchmarks.harness import SETTINGS, Targets, genes_of
 from cuco_ray.build import Compiler
 from cuco_ray.judge import Judge, compute_alone, target_for
+from cuco_ray.judge.watchdog import Lost
 from cuco_ray.records import Calibration, Verdict
 from cuco_ray.source import knob_settings, strategy_space, with_directive
 from cuco_ray.topology import Topology
@@ -89,7 +90,7 @@ def measure(case: Case, compiler: Compiler, targets: Targets) -> Result:
         name = min(times, key=times.__getitem__)
         verdict = judge.evaluate(builds[name], seed=1, confirm_above=None if baseline else 0)
         if not verdict.verified:
-            raise SystemExit(f"{name}: {verdict.status}: {verdict.message}")
+            raise Lost(verdict.status, f"{name}: {verdict.message}")
         return name, verdict
 
     print(f"\n{case.name}, {case.place}", flush=True)
@@ -145,14 +146,19 @@ def main() -> None:
     compiler.prebuild(source for case in cases for source in case.sources())
     targets, rows = Targets(cases[0].topology.label), []
     for case in cases:
-        result = measure(case, compiler, targets)
+        try:
+            result = measure(case, compiler, targets)
+        except Lost as lost:
+            targets.check(lost.status, lost.message, "verified", met=False)
+            continue
         check(case, result, targets)
         rows.append(row(case, result))
+        targets.note(result.calibration.device, " | ".join(rows[-1]))
 
     lines = (COLUMNS, ["---"] * len(COLUMNS), *rows)
     table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-    print(f"\n{result.calibration.device}, milliseconds [{cases[0].topology.label}]\n\n{table}")
-    if arguments.write:
+    print(f"\nMilliseconds [{cases[0].topology.label}]\n\n{table}")
+    if arguments.write and len(rows) == len(cases):
         old = rf"^\| {COLUMNS[0]} \| {COLUMNS[1]} \|.*\n(\|.*\n)*"
         PAGE.write_text(re.sub(old, table, PAGE.read_text(), count=1, flags=re.MULTILINE))
     targets.exit()

@@ -96,9 +96,12 @@ COLLECTIVES = [
     collecting("lsa", (1, 2), {"threads": 256}),
     collecting("lsa-slot-by-slot", (1, 2), {"threads": 256, "blocks": 8}, n=13_000),
 ]
+LARGE_TILES = Setting("large-tiles", SHIFT, (2, 1), beside("large_tiles.cu"), (("n", 8192),))
 COMPRESSING = {
     "belt.cuh": in_small_slots("lossless", n=8192),
-    "parcels.cuh": Setting("large-tiles", SHIFT, (2, 1), beside("large_tiles.cu"), (("n", 8192),)),
+    "packet.cuh": LARGE_TILES,
+    "parcels.cuh": LARGE_TILES,
+    "bundle.cuh": shipped("ring_attention", "packed", tokens=19, heads=2),
     "packed_all_to_all.cuh": shipped(MOE, "packed", tokens=27, hidden=520, inner=8, experts=2),
 }
 
@@ -186,7 +189,9 @@ def verdict_on():
 
 
 @pytest.mark.parametrize(
-    "setting", [*EXCHANGES, *COLLECTIVES, *COMPRESSING.values()], ids=lambda s: s.name
+    "setting",
+    [*EXCHANGES, *COLLECTIVES, *dict.fromkeys(COMPRESSING.values())],
+    ids=lambda s: s.name,
 )
 def test_the_whole_library_is_verified(verdict_on, setting):
     assert_verified(verdict_on(setting, NO_MUTANT))

@@ -17,4 +17,5 @@ struct Directive {
   // require: backend != lsa or chunks == 1
   // require: backend != hybrid or scope == local
   // require: compression == none or sync == signal  # credits free the packets' slots
+  // require: compression == none or backend == hybrid or scope == world  # no handshake is left
 };

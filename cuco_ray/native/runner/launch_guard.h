@@ -16,6 +16,9 @@ class LaunchGuard {
   static Station* station();  // the calling thread's, or null
 };
 
+// Whether the calling thread has started an NCCL group and not ended it.
+bool group_is_open();
+
 // Makes a call that might never return, so that the report of a hang can name it.
 template <typename Call>
 auto watched(const char* name, Call call) {

@@ -90,6 +90,8 @@ CUCO_GEMM(cublasHgemm, decltype(cublasHgemm));
 CUCO_GEMM(cublasSgemm_v2, decltype(cublasSgemm_v2));
 CUCO_GEMM(cublasSgemmStridedBatched, decltype(cublasSgemmStridedBatched));
 
+bool group_is_open() { return group.depth > 0; }
+
 extern "C" ncclResult_t __wrap_ncclGroupStart() {
   ++group.depth;
   return Wrapper<kGroupStart, ncclResult_t()>::own_nccl();

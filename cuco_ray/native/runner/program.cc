@@ -121,6 +121,7 @@ void Program::call(const char* entry_point) {
     throw Failure(kCucoContract, entry_point, " launches a kernel on a stream that is not the ",
                   "rank's, such as the default stream. Launch on r.stream or r.side_stream(i)");
   }
+  if (group_is_open()) throw Failure(kCucoContract, entry_point, " lacks an ncclGroupEnd");
   check(cudaGetLastError(), text("a launch or call in ", entry_point).c_str());
 }
 

@@ -3,6 +3,8 @@
 // the count of posts says that their piece is here.
 //
 // `comm_blocks` blocks do nothing but relay the pieces. With none, spare warps of the others do.
+#include <algorithm>
+
 #include <cuco/kv_ring.cuh>
 
 // EVOLVE-BLOCK-START
@@ -36,7 +38,7 @@ struct Timetable {
   explicit Timetable(const cuco::AttentionOperands& o)
       : piece_rows(Directive::piece_size * (Directive::granularity == cuco::Granularity::per_tile
                                                 ? Attention::tile_k
-                                                : o.tokens)),
+                                                : std::max(o.tokens, 1))),
         pieces(cuco::cdiv(o.block_rows(), piece_rows)),
         lag(Directive::lag) {}
 

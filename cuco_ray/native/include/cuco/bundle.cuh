@@ -27,6 +27,9 @@ struct Bundle {
   Bundle(const Rank& r, const char* buffer, size_t offset, size_t count)
       : data(r.buffer<char>(buffer) + offset), address{r.window(buffer), offset}, count(count) {
     if (capacity(count) >> 32) throw std::length_error("a bundle holds less than 4 GiB");
+    if (offset + capacity(count) > r.memory(buffer).bytes) {
+      throw std::length_error("a bundle's scratch buffer is too small");
+    }
   }
 
   // A multiple of 16, and at most 48 more than 257/256 of the values' bytes.
@@ -38,9 +41,7 @@ struct Bundle {
   template <typename D, typename Crew>
   __device__ void put(const Exchange<D>& exchange, Crew crew, int peer, Address there,
                       int lane = 0) const {
-    // One that has missed its deadline has no length yet.
-    const size_t bytes = least(kHead + packet().bytes(cursor()), capacity(count));
-    exchange.put(crew, peer, there, address, bytes, lane);
+    exchange.put(crew, peer, there, address, kHead + packet().bytes(cursor()), lane);
   }
 
   __device__ __forceinline__ void unpack(Share warps, T* values, const Watch& watch) const {

@@ -100,6 +100,9 @@ class Collectives {
       throw std::invalid_argument("a collective's communicator must be r.comm or r.node_comm");
     }
     const int mates = r_->ranks_per_node;
+    if (comm != r_->comm && mates != r_->dev_comm.lsaSize) {
+      throw std::invalid_argument("a collective on r.node_comm needs LSA to join just that node");
+    }
     const Team team = comm == r_->comm ? Team{0, r_->world} : Team{r_->node * mates, mates};
     if (member < 0 || member >= team.size) {
       throw std::out_of_range("a root or peer is " + std::to_string(member) + ", but there are " +

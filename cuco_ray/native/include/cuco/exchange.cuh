@@ -143,6 +143,7 @@ class Exchange {
 
   __device__ void close_round() const {
     if constexpr (D::sync == Sync::barrier) {
+      if (__syncthreads_or(has_given_up(watch()))) return;
       if constexpr (D::backend != Backend::gin) {
         lsa().barrier(Awaited::arrival_barrier, cuda::memory_order_acq_rel);
       }
@@ -192,8 +193,9 @@ class Exchange {
   template <typename Crew>
   __device__ void post_the_rest(Crew crew) const {
     for (int p = crew.thread_rank(); p < world(); p += crew.size()) {
-      const uint64_t rest = detail::kPostsPerRound - at_.control->posts[p];
-      at_.control->posts[p] = detail::kPostsPerRound;
+      const cuda::atomic_ref<uint64_t, cuda::thread_scope_device> posts(at_.control->posts[p]);
+      const uint64_t rest = detail::kPostsPerRound -
+                            posts.exchange(detail::kPostsPerRound, cuda::memory_order_relaxed);
       if (rest) on_data_path(p, [&](auto path) { path.post(p, rest); });
     }
   }

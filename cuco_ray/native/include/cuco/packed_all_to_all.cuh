@@ -16,6 +16,8 @@ namespace cuco {
 // A box takes at most capacity * (row_bytes * 513 / 512 + 17) + 32 * parts bytes.
 template <typename D, typename T>
 struct PackedRoute {
+  static_assert(sizeof(T) > 1, "bytes do not compress");
+
   Route route;
   Address boxes;
   int world, parts;

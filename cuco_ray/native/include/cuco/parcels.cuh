@@ -9,7 +9,8 @@
 //   exchange.close(r.stream);
 //
 // The depot takes the exchange's tallies and posts. Senders and receivers ask it for the same
-// parcels in the same order, and their kernels run in that order.
+// parcels in the same order, and their kernels run in that order. A receiver counts all of a
+// sender's parcels, so they all go to the same peers.
 #pragma once
 
 #include <stdexcept>

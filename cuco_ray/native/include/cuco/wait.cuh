@@ -27,7 +27,8 @@ __device__ void wait_in(const Watch& watch, Awaited what, Call call) {
   detail::timed_call(watch, what, call);
 }
 
-// Whether one of the rank's waits has passed its deadline. What any awaited may then be missing.
+// Whether one of the rank's waits has passed its deadline. What it holds may then be garbage,
+// so the library sends nothing more, and the peers miss their deadlines too.
 __device__ inline bool has_given_up(const Watch& watch) {
   return watch.tripped && *static_cast<volatile unsigned*>(watch.tripped);
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cuco/collectives/office.cuh>
-#include <cuco/collectives/types.cuh>
 #include <cuco/packet.cuh>
 
 namespace cuco::detail {
@@ -52,7 +51,9 @@ class Belt {
       if (crew.thread_rank() == 0)
         await_credits(turn_ + 1 - least<uint64_t>(turn_ + 1, kBeltSlots));
       crew.sync();  // the slot is written only after its credit
-      packet.pack(warps_of(crew, blocks_), patch, 0, cursor);
+      if (!__any_sync(~0u, has_given_up(office_.at.watch))) {  // or the cursor may not be zero
+        packet.pack(warps_of(crew, blocks_), patch, 0, cursor);
+      }
       crew.sync();  // and counted only after that
       if (crew.thread_rank() == 0) is_last = is_last_of_blocks(counts().packed[slot]);
       crew.sync();
@@ -119,7 +120,7 @@ class Belt {
 
   __device__ void await_credits(uint64_t count) const {
     const auto read = [&] { return credit_context().readSignal(net().entered(peer_)); };
-    wait_for(office_.at.watch, Awaited::entry, peer_, count, read);
+    wait_for(office_.at.watch, Awaited::source, peer_, count, read);
   }
 
   template <typename T, typename Act>
@@ -137,22 +138,5 @@ class Belt {
   const Share blocks_;
   uint64_t turn_;
 };
-
-// Rounds a rank's own copy as fp8 rounds its peers', so that all hold the same values.
-template <typename D>
-__global__ void __launch_bounds__(D::threads)
-    round_like_peers(char* target, char* source, size_t bytes, Format format) {
-  with_format(format, [&](auto* type) {
-    using T = std::remove_pointer_t<decltype(type)>;
-    const size_t count = bytes / sizeof(T);
-    const Share warps = warps_of(ncclCoopCta(), this_block());
-    for (size_t u = warps.index; u * kUnitValues < count; u += warps.count) {
-      const auto unit = [&, first = u * kUnitValues](char* data) {
-        return Patch<T>{(T*)data + first, unsigned(least<size_t>(kUnitValues, count - first))};
-      };
-      Packet<Compression::fp8, T>::round_off(unit(target), unit(source), 0);
-    }
-  });
-}
 
 }  // namespace cuco::detail

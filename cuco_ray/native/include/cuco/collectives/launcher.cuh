@@ -9,6 +9,7 @@
 
 #include <cuco/collectives/node.cuh>
 #include <cuco/collectives/pairs.cuh>
+#include <cuco/collectives/rounding.cuh>
 
 namespace cuco::detail {
 

@@ -44,6 +44,7 @@ struct Meeting {
   // A source's card publishes data. A target's only says that it may be written.
   __device__ bool open(bool reads) {
     if (mate == office.at.comm.rank) return true;
+    if (has_given_up(office.at.watch)) return false;
     Mailbox &in = office.inbox(blockIdx.x, mate), &out = office.outbox(blockIdx.x, mate);
     turn = in.meetings + 1;
     MailWord(out.source).store(source.stamped(turn), reads ? kRelease : EntryOrder<D>::store);

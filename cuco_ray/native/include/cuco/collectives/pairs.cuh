@@ -7,6 +7,7 @@
 
 #include <cuco/collectives/belt.cuh>
 #include <cuco/collectives/sweep.cuh>
+#include <cuco/collectives/types.cuh>
 
 namespace cuco::detail {
 
@@ -118,6 +119,7 @@ struct Channel {
   }
 
   __device__ void post() const {
+    if (has_given_up(office.at.watch)) return;
     if (stores()) {
       MailWord(office.outbox(lane, peer).arrived).store(box().sent, cuda::memory_order_release);
     } else if constexpr (kUsesGin) {

@@ -2,6 +2,7 @@
 // multiply by mma.sync. Values load during the scores, and the next keys during the output.
 #pragma once
 
+#include <cuco/detail/mma.cuh>
 #include <cuco/detail/softmax.cuh>
 
 namespace cuco {
@@ -90,12 +91,12 @@ class TileAttention : public AttentionTiling<128, 64> {
 #pragma unroll
     for (int col = 0; col < kMaxHeadDim; col += 16) {
       uint32_t a[4], b[4];
-      load_matrices(a, &q[lane % 16][col + lane / 16 * 8]);
+      detail::load_matrices(a, &q[lane % 16][col + lane / 16 * 8]);
 #pragma unroll
       for (int key = 0; key < tile_k; key += 16) {
-        load_matrices(b, &k[key + lane / 16 * 8 + lane % 8][col + lane / 8 % 2 * 8]);
-        mma(d + key / 2, a, b);
-        mma(d + key / 2 + 4, a, b + 2);
+        detail::load_matrices(b, &k[key + lane / 16 * 8 + lane % 8][col + lane / 8 % 2 * 8]);
+        detail::mma(d + key / 2, a, b);
+        detail::mma(d + key / 2 + 4, a, b + 2);
       }
     }
   }
@@ -108,32 +109,11 @@ class TileAttention : public AttentionTiling<128, 64> {
 #pragma unroll
       for (int col = 0; col < kMaxHeadDim; col += 16) {
         uint32_t b[4];
-        load_transposed(b, &v[key + lane % 16][col + lane / 16 * 8]);
-        mma(d + col / 2, weights + key / 4, b);
-        mma(d + col / 2 + 4, weights + key / 4, b + 2);
+        detail::load_transposed(b, &v[key + lane % 16][col + lane / 16 * 8]);
+        detail::mma(d + col / 2, weights + key / 4, b);
+        detail::mma(d + col / 2 + 4, weights + key / 4, b + 2);
       }
     }
-  }
-
-  __device__ __forceinline__ static void load_matrices(uint32_t (&v)[4], const bf16* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-                 : "r"(detail::shared_address(row))
-                 : "memory");
-  }
-
-  __device__ __forceinline__ static void load_transposed(uint32_t (&v)[4], const bf16* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-                 : "r"(detail::shared_address(row))
-                 : "memory");
-  }
-
-  __device__ __forceinline__ static void mma(float* d, const uint32_t* a, const uint32_t* b) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
   }
 };
 

@@ -1,7 +1,7 @@
 // TileGemm on Ampere and later: eight warps that load by cp.async and multiply by mma.sync.
 #pragma once
 
-#include <cuco/detail/fragments.cuh>
+#include <cuco/detail/mma.cuh>
 
 namespace cuco {
 
@@ -101,20 +101,6 @@ class TileGemm : public Tiling<TileM, TileN> {
     }
   }
 
-  __device__ __forceinline__ static void load_matrices(uint32_t (&v)[4], const bf16* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-                 : "r"(detail::shared_address(row))
-                 : "memory");
-  }
-
-  __device__ __forceinline__ static void mma(float* d, const uint32_t (&a)[4], const uint32_t* b) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-  }
-
   __device__ __forceinline__ static void multiply(Accumulators& d, const Stage& stage, int row,
                                                   int col) {
     const int lane = threadIdx.x % 32;
@@ -123,16 +109,17 @@ class TileGemm : public Tiling<TileM, TileN> {
       uint32_t a[kWarpRows / 16][4];
 #pragma unroll
       for (int i = 0; i < kWarpRows / 16; ++i) {
-        load_matrices(a[i], &stage.a[row + 16 * i + lane % 16][k + lane / 16 * 8]);
+        detail::load_matrices(a[i], &stage.a[row + 16 * i + lane % 16][k + lane / 16 * 8]);
       }
 #pragma unroll
       for (int j = 0; j < kWarpCols / 16; ++j) {
         uint32_t b[4];  // two blocks of 8 columns
-        load_matrices(b, &stage.b[col + 16 * j + lane / 16 * 8 + lane % 8][k + lane / 8 % 2 * 8]);
+        detail::load_matrices(
+            b, &stage.b[col + 16 * j + lane / 16 * 8 + lane % 8][k + lane / 8 % 2 * 8]);
 #pragma unroll
         for (int i = 0; i < kWarpRows / 16; ++i) {
-          mma(&d[i][8 * j], a[i], b);
-          mma(&d[i][8 * j + 4], a[i], b + 2);
+          detail::mma(&d[i][8 * j], a[i], b);
+          detail::mma(&d[i][8 * j + 4], a[i], b + 2);
         }
       }
     }

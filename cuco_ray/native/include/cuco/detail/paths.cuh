@@ -85,11 +85,13 @@ struct LsaPath {
 
   template <typename Crew>
   __device__ void put(Crew crew, int peer, Address dst, Address src, Extent extent) const {
+    if (has_given_up(at.watch)) return;
     copy(group_of<D::issuer>(crew), ncclGetPeerPointer(dst.window, dst.offset, peer),
          ncclGetLocalPointer(src.window, src.offset), extent);
   }
 
   __device__ void post(int peer, uint64_t count) const {
+    if (has_given_up(at.watch)) return;
     PeerFlag{&control_of(peer).arrived[at.comm.rank]}.raise(count);
   }
 
@@ -135,6 +137,7 @@ struct GinPath {
   __device__ void put(Crew crew, int peer, Address dst, Address src, size_t bytes, int lane) const {
     const auto group = group_of<D::issuer>(crew);
     if (group.index != peer % group.count) return;
+    if (has_given_up(at.watch)) bytes = 0;  // the whole group must still make the call
     const int context = lane % contexts();
     const auto start = [&](auto on_release) {
       gin(context).put(world(), peer, dst.window, dst.offset, src.window, src.offset, bytes,
@@ -150,6 +153,7 @@ struct GinPath {
 
   // A strong signal covers the earlier puts of its own context only, so each context gets one.
   __device__ void post(int peer, uint64_t count) const {
+    if (has_given_up(at.watch)) return;
     for (int c = 0; c < contexts(); ++c) {
       gin(c).signal(world(), peer, ncclGin_StrongSignalAdd{arrived(at.comm.rank), count});
     }
