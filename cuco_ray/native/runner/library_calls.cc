@@ -59,6 +59,9 @@ using BatchedEx = cublasStatus_t(cublasHandle_t, Op, Op, int, int, int, const vo
                                  cublasGemmAlgo_t);
 
 }  // namespace
+
+bool group_is_open() { return group.depth > 0; }
+
 }  // namespace cuco::runner
 
 using namespace cuco::runner;
@@ -89,8 +92,6 @@ CUCO_GEMM(cublasGemmStridedBatchedEx, BatchedEx);
 CUCO_GEMM(cublasHgemm, decltype(cublasHgemm));
 CUCO_GEMM(cublasSgemm_v2, decltype(cublasSgemm_v2));
 CUCO_GEMM(cublasSgemmStridedBatched, decltype(cublasSgemmStridedBatched));
-
-bool group_is_open() { return group.depth > 0; }
 
 extern "C" ncclResult_t __wrap_ncclGroupStart() {
   ++group.depth;
