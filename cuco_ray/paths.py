@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from cuco_ray.files import expand_home
+
 _PACKAGE = Path(__file__).resolve().parent
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
@@ -13,7 +15,7 @@ CONFIGS = _DATA / "configs"
 
 
 def cache_dir() -> Path:
-    """The folder for everything that can be rebuilt. It is safe to delete."""
+    """For everything that can be rebuilt, and in `runs` for runs on their way to a URI."""
     if chosen := os.environ.get("CUCO_RAY_CACHE"):
-        return Path(chosen).expanduser().resolve()
+        return expand_home(chosen).resolve()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuco-ray"

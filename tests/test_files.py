@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cuco_ray.errors import UserError
 from cuco_ray.files import MAX_BYTES, expand_home, read_text
+from cuco_ray.paths import cache_dir
 from cuco_ray.spelling import suggest
 
 _LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\ufeff")))
@@ -50,9 +51,11 @@ def test_a_file_of_the_largest_size_is_read(tmp_path):
     assert len(read_text(path)) == MAX_BYTES
 
 
-def test_home_is_expanded_as_a_shell_would():
+def test_home_is_expanded_as_a_shell_would(monkeypatch):
     assert expand_home("~/a") == Path.home() / "a"
     assert expand_home("~no-such-user/a") == Path("~no-such-user/a")
+    monkeypatch.setenv("CUCO_RAY_CACHE", "~no-such-user/a")
+    assert cache_dir() == Path("~no-such-user/a").resolve()
 
 
 @pytest.mark.parametrize(
