@@ -101,7 +101,8 @@ def _inspect(bench: Bench, config: Config, site: Site, held: ExitStack) -> Bench
         bench = site.inspect(bench)
     else:
         require_room_here(bench.topology)
-        with head_start(bench, bench.target()) as await_builds:
+        bench.compiler(target := bench.target())  # it refuses a missing compiler or an old NCCL
+        with head_start(bench, target) as await_builds:
             held.enter_context(local_ray(bench.gpus()))
             bench = site.inspect(bench)
             await_builds()

@@ -18,6 +18,8 @@ from cuco_ray.records import Verdict
 from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
 
+_Outcome = tuple[Bench, str, Verdict]  # with the source
+
 
 def check_command(
     workload: str,
@@ -28,10 +30,10 @@ def check_command(
     as_json: bool,
 ) -> bool:
     """Whether the candidate is verified."""
-    config, source = load_config(config_file, overrides), read_text(file)
+    config = load_config(config_file, overrides)
     needs_nodes = config.topology.kind != "sim" or config.workers.spread
     judge = _on_cluster if needs_nodes and cluster_address() else _here
-    bench, verdict = judge(workload, config, source, confirm)
+    bench, source, verdict = judge(workload, config, file, confirm)
     verdict = replace(verdict, message=naming(file, verdict.message))
     if as_json:
         print(json.dumps(verdict_as_json(verdict, bench.topology, is_lossy(source))))
@@ -40,22 +42,23 @@ def check_command(
     return verdict.verified
 
 
-def _here(workload: str, config: Config, source: str, confirm: bool) -> tuple[Bench, Verdict]:
-    bench = Bench.load(workload, config)
+def _here(workload: str, config: Config, file: Path, confirm: bool) -> _Outcome:
+    bench, source = Bench.load(workload, config), read_text(file)
     require_room_here(bench.topology)
     if bench.topology.kind != "shared" and (fabric := bench.preflight()):
         bench = replace(bench, topology=fabric.narrowed(bench.topology))
     with bench.open_local_judge() as judge:
-        return bench, judge.judge(source, confirm)
+        return bench, source, judge.judge(source, confirm)
 
 
-def _on_cluster(workload: str, config: Config, source: str, confirm: bool) -> tuple[Bench, Verdict]:
+def _on_cluster(workload: str, config: Config, file: Path, confirm: bool) -> _Outcome:
     from cuco_ray.cluster import open_site, remote_judge
 
     with open_site(config.workers, lambda text: print(printable(text), file=sys.stderr)) as site:
-        bench = site.inspect(Bench.load(workload, config, site.gpus()))
+        bench, source = Bench.load(workload, config, site.gpus()), read_text(file)
+        bench = site.inspect(bench)
         with remote_judge(bench, site) as judge:
-            return bench, judge.judge(source, confirm)
+            return bench, source, judge.judge(source, confirm)
 
 
 def verdict_as_json(verdict: Verdict, topology: Topology, lossy: bool = False) -> dict[str, Any]:

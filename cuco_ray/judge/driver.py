@@ -36,7 +36,7 @@ def target_for(topology: Topology) -> Target:
             f"topology.kind={topology.kind} needs an NVIDIA GPU, and none was found. "
             "Use topology.kind=sim to run on the CPU."
         )
-    arch, newest = describe(0).arch, _ask("cuDriverGetVersion")
+    arch, newest = _arch(0), _ask("cuDriverGetVersion")
     if arch < 80:
         raise UserError(f"this GPU is sm_{arch}, and sm_80 is needed. Use topology.kind=sim.")
     if newest < _GREEN_CONTEXTS_SINCE:
@@ -71,11 +71,8 @@ def describe(device: int) -> Gpu:
     name, uuid = ctypes.create_string_buffer(128), ctypes.create_string_buffer(16)
     _call("cuDeviceGetName", name, len(name), device)
     _call("cuDeviceGetUuid_v2", uuid, device)
-    major, minor, sms = (
-        _ask("cuDeviceGetAttribute", attribute, device)
-        for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _SM_COUNT)
-    )
-    return Gpu(name.value.decode(), uuid.raw.hex(), 10 * major + minor, sms)
+    sms = _ask("cuDeviceGetAttribute", _SM_COUNT, device)
+    return Gpu(name.value.decode(), uuid.raw.hex(), _arch(device), sms)
 
 
 def version() -> str:
@@ -86,6 +83,11 @@ def version() -> str:
 def peer_access(devices: Sequence[int]) -> bool | None:
     pairs = list(permutations(set(devices), 2))
     return all(_ask("cuDeviceCanAccessPeer", *pair) for pair in pairs) if pairs else None
+
+
+def _arch(device: int) -> int:
+    major = _ask("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+    return 10 * major + _ask("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
 
 
 def _ask(function: str, *arguments: int) -> int:
