@@ -70,9 +70,7 @@ def main() -> None:
     with ray_nodes(num_cpus=0) as nodes:
         for _ in range(2):
             nodes.add(num_cpus=GROUPS)
-        driver = subprocess.run(
-            [sys.executable, "-m", __spec__.name, "drive"], env=nodes.env
-        )
+        driver = subprocess.run([sys.executable, "-m", __spec__.name, "drive"], env=nodes.env)
     raise SystemExit(driver.returncode)
 
 
