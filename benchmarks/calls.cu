@@ -1,4 +1,5 @@
-// One of NCCL's calls on `n` values, chosen by the dimension `call`. calls.py defines VALUE and TYPE.
+// One of NCCL's calls on `n` values, chosen by the dimension `call`.
+// calls.py defines VALUE and TYPE.
 #include <cuco/step.cuh>
 
 extern "C" void cuco_step(cuco::Rank& r) {
