@@ -10,6 +10,7 @@ import yaml
 
 from cuco_ray.bench import Bench, choose_topology, require_room_here
 from cuco_ray.cluster import (
+    Docket,
     Loop,
     Pipeline,
     Site,
@@ -147,11 +148,13 @@ def _search(
         local_ray(bench.gpus()),
         start_workers(bench, target, config.workers, config.search.lag) as workers,
     ):
-        catalogue = Catalogue(workload.strategies, spaces, topology, workload.allows_loss)
-        memory = Memory(outset.lessons)
-        loop = Loop(
-            Pipeline(bench, workers, site), journal, config, search, catalogue, memory, assignment
+        pipeline = Pipeline(bench, workers, site)
+        docket = Docket(pipeline, journal, config)
+        catalogue = Catalogue(
+            workload.strategies, spaces, topology, docket.recall, workload.allows_loss
         )
+        memory = Memory(docket.recall, outset.lessons)
+        loop = Loop(pipeline, journal, docket, config, search, catalogue, memory, assignment)
         try:
             run_until_stopped(loop.run(host_baseline(workload), first))
         except (KeyboardInterrupt, SystemExit):

@@ -1,5 +1,6 @@
 """Everything that knows about Ray: starting or joining it, actors, placement and the loop."""
 
+from cuco_ray.cluster.docket import Docket
 from cuco_ray.cluster.local import local_ray
 from cuco_ray.cluster.loop import Loop
 from cuco_ray.cluster.pipeline import Pipeline
@@ -9,6 +10,7 @@ from cuco_ray.cluster.stopping import run_until_stopped
 from cuco_ray.cluster.workers import start_workers
 
 __all__ = [
+    "Docket",
     "Loop",
     "Pipeline",
     "RemoteJudge",

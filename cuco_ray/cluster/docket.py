@@ -11,7 +11,7 @@ from cuco_ray.cluster.pipeline import Pipeline
 from cuco_ray.config import Config
 from cuco_ray.journal import Journal, Judgement
 from cuco_ray.propose.twins import Twins, is_twin
-from cuco_ray.records import Calibration, Candidate, Origin, Stage, Status, Verdict
+from cuco_ray.records import Attempt, Calibration, Candidate, Origin, Stage, Status, Verdict
 from cuco_ray.results import NvccOutcome, Timed
 from cuco_ray.search import choose_winner, first_confirmed, fitness
 
@@ -38,10 +38,12 @@ class Docket:
         # Only the LLM can repeat itself, and a fingerprint costs the driver a parse.
         self._twins = Twins() if config.proposer == "llm" else None
         self._opened = asyncio.Event()
+        self._host: Attempt
 
     def open(self, host: Candidate, calibration: Calibration) -> None:
         if self._twins:
             self._twins.complaint(host)
+        self._host = Attempt(host, calibration.baseline)
         self._journal.open(host, calibration)
         self._opened.set()
 
@@ -52,6 +54,13 @@ class Docket:
         before = self._latest.get(candidate.id)
         name = f"{candidate.id}/{before.times_judged if before else 0}"
         return await self._hear(name, candidate, confirm_above, complaint)
+
+    def recall(self, id: int) -> Attempt:
+        """The candidate's last draft, with its latest verdict."""
+        if id == self._host.candidate.id:
+            return self._host
+        latest = self._read(id)
+        return Attempt(latest.candidate, latest.verdict)
 
     async def hold_finals(
         self, attempts: int

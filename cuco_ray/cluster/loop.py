@@ -41,6 +41,7 @@ class _Job:
 class Loop:
     pipeline: Pipeline
     journal: Journal
+    docket: Docket
     config: Config
     search: Search
     catalogue: Catalogue
@@ -48,7 +49,6 @@ class Loop:
     assignment: Assignment | None  # the LLM's, if the run has one
 
     def __post_init__(self) -> None:
-        self._docket = Docket(self.pipeline, self.journal, self.config)
         self._agent: Agent | None = None
         self._in_flight: deque[_Job] = deque()
         self._attempts_in_flight = 0
@@ -64,7 +64,7 @@ class Loop:
                 await self._begin(host, generation_zero)
                 attempts = await self._evolve(first_id=1 + len(generation_zero))
                 self._tasks.create_task(self._draw_last_lessons(attempts))
-                result = await self._docket.hold_finals(attempts)
+                result = await self.docket.hold_finals(attempts)
         except ExceptionGroup as errors:
             error: Exception = errors
             while isinstance(error, ExceptionGroup):
@@ -81,8 +81,8 @@ class Loop:
             self._start(self._attempt(attempt, ALWAYS if is_users else None))
         if self.assignment is not None:
             await self.pipeline.connect(self.assignment.access)
-        self._docket.open(host, measured := await calibrating)
-        self.memory.add(Attempt(host, measured.baseline))
+        self.docket.open(host, measured := await calibrating)
+        self.memory.add(self.docket.recall(host.id))
         if self.assignment is not None:
             send = partial(self.pipeline.complete, self.assignment.access)
             parts = self.journal, self.search, self.catalogue, self.memory
@@ -151,10 +151,10 @@ class Loop:
     async def _attempt(self, work: Plan | Candidate, confirm_above: float | None) -> Conclusion:
         was_planned = isinstance(work, Plan)
         if isinstance(work, Plan):
-            work = await self.pipeline.propose(work, self.catalogue.sources[work.strategy])
+            work = await self.pipeline.propose(work, self.catalogue.source(work.strategy))
         if (drafts := self.journal.drafts(work.id)) and drafts[0] != work:
             return await self._adopt(drafts, was_planned)
-        return partial(self._tell, Attempt(work, await self._docket.judge(work, confirm_above)))
+        return partial(self._tell, Attempt(work, await self.docket.judge(work, confirm_above)))
 
     async def _commission(self, brief: Brief, confirm_above: float | None) -> Conclusion:
         assert self._agent is not None
@@ -162,13 +162,13 @@ class Loop:
         if drafts and drafts[0].origin is Origin.LLM and drafts[0].parents != brief.parents:
             return await self._adopt(drafts, was_planned=True)
         attempt = await self._agent.author.write(
-            brief, lambda draft, complaint: self._docket.judge(draft, confirm_above, complaint)
+            brief, lambda draft, complaint: self.docket.judge(draft, confirm_above, complaint)
         )
         return partial(self._tell, attempt) if attempt else partial(self._reassign, brief)
 
     async def _adopt(self, drafts: Sequence[Candidate], was_planned: bool) -> Conclusion:
         """The run was begun by a release whose search planned otherwise. What it judged stands."""
-        verdicts = [await self._docket.judge(draft, None) for draft in drafts]
+        verdicts = [await self.docket.judge(draft, None) for draft in drafts]
 
         def conclude() -> None:
             if was_planned:

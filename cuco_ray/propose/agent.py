@@ -76,7 +76,7 @@ class Agent:
         if place == 0 and done and every and done % every == 0:
             yield self._counsel.lessons(str(done))
         if place == 0 and self._assignment.only_advises:
-            yield from self._counsel.advice(done + 1, self._catalogue.sources)
+            yield from self._counsel.advice(done + 1, self._catalogue.source)
         yield from self._counsel.revision(done + 1)
 
     def last_question(self, attempts: int) -> Question | None:

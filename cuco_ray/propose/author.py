@@ -14,7 +14,6 @@ from cuco_ray.records import Attempt, Brief, Candidate, Origin, Verdict
 from cuco_ray.source.edits import editable
 from cuco_ray.topology import Topology
 
-_TRIED_SHOWN = 6
 _OTHER_CODE = 0.25  # the share of its lines that the parent lacks
 _REPLY_SHOWN = 24_000  # characters of its last reply that the LLM sees again
 
@@ -31,10 +30,11 @@ class Author:
 
     async def write(self, brief: Brief, judge: Judge) -> Attempt | None:
         """The last draft and its verdict, or None if the budget did not cover the first."""
-        parent = self._memory.attempts[brief.parents[0]].candidate
+        parents = [self._memory.recall(id) for id in brief.parents]
+        parent = parents[0].candidate
         base = first_base = editable(parent.source)
         directive, idea = parent.directive, ""
-        prompt = self._first_prompt(brief, base)
+        prompt = self._first_prompt(brief, parents, base)
         blank = Candidate(
             brief.id,
             brief.generation,
@@ -79,10 +79,8 @@ class Author:
             prompt = replace(prompt, turns=(prompt.turns[0], said, request))
         return attempt
 
-    def _first_prompt(self, brief: Brief, source: str) -> Prompt:
-        attempts = self._memory.attempts
-        parents = [attempts[id] for id in brief.parents]
-        relatives = [attempts[id] for id in brief.relatives]
+    def _first_prompt(self, brief: Brief, parents: list[Attempt], source: str) -> Prompt:
+        relatives = [self._memory.recall(id) for id in brief.relatives]
         choices: set[Choice] = set(brief.target)
         for parent in parents:
             directive = parent.candidate.directive
@@ -96,7 +94,7 @@ class Author:
             mate=parents[1] if len(parents) > 1 else None,
             relatives=relatives,
             listed=_other_code(relatives, source) if len(parents) == 1 else None,
-            tried=self._memory.edits_of[brief.parents[0]][-_TRIED_SHOWN:],
+            tried=self._memory.edits_of(brief.parents[0]),
             lessons=self._memory.lessons,
         )
 

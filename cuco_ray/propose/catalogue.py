@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from cuco_ray.propose.memory import Recall
 from cuco_ray.records import Candidate
 from cuco_ray.search import Point
 from cuco_ray.source import SourceError, strategy_space, with_directive
@@ -19,13 +20,20 @@ class Catalogue:
         sources: Mapping[str, str],
         spaces: Sequence[StrategySpace],
         layout: Layout,
+        recall: Recall,
         allows_loss: bool = False,
     ) -> None:
-        self.sources = dict(sources)
+        self._strategies, self._recall = sources, recall
+        self._finds: dict[str, int] = {}  # the candidate whose source each one is
         self._layout, self._allows_loss = layout, allows_loss
         self._by_code: dict[str, list[StrategySpace]] = {}
         for space in spaces:
             self._by_code.setdefault(_code(sources[space.name], space.default), []).append(space)
+
+    def source(self, name: str) -> str:
+        if name in self._finds:
+            return self._recall(self._finds[name]).candidate.source
+        return self._strategies[name]
 
     def locate(self, candidate: Candidate) -> Point | None:
         """Files a verified candidate that no template wrote, unless one could have."""
@@ -36,7 +44,7 @@ class Catalogue:
             if directive in space:
                 return Point(space, directive)
         name = f"{candidate.origin}#{candidate.id}"
-        self.sources[name] = candidate.source
+        self._finds[name] = candidate.id
         alike.append(self._space(name, candidate.source, directive))
         return Point(alike[-1], directive)
 

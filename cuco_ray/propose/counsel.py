@@ -4,7 +4,7 @@ No question holds up the search. Each returns what to do with its answer, and th
 a fixed point, so that the run does not depend on how long the answer took.
 """
 
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 
 from cuco_ray.propose import opinions
@@ -17,7 +17,6 @@ from cuco_ray.search.base import HOST
 from cuco_ray.search.tree import State
 
 _OPTIONS = 16
-_RESULTS_SHOWN = 24
 _NODES_SHOWN = 48
 _USELESS_ROUNDS = 2  # in a row, after which the advisor is not asked again
 
@@ -46,23 +45,23 @@ class Counsel:
         prompt = self._prompts.prompt(
             "lessons",
             best=self._memory.best,
-            latest=self._memory.latest(_RESULTS_SHOWN),
+            latest=self._memory.latest,
             lessons=self._memory.lessons,
             most=opinions.MOST_LESSONS,
         )
         return partial(self._ask, "lessons", name, prompt, take)
 
-    def advice(self, generation: int, sources: Mapping[str, str]) -> Iterator[Question]:
+    def advice(self, generation: int, source_of: Callable[[str], str]) -> Iterator[Question]:
         """It fills half a generation at most, so that the search makes up for poor advice."""
         if self._useless_rounds >= _USELESS_ROUNDS:
             return
         if not (options := self._search.shortlist(_OPTIONS)):
             return
         count = max(1, self._settings.population // 2)
-        results = [*self._memory.best, *self._memory.latest(_RESULTS_SHOWN)]
+        results = [*self._memory.best, *self._memory.latest]
         prompt = self._prompts.prompt(
             "advise",
-            strategies={option.strategy: sources[option.strategy] for option in options},
+            strategies={option.strategy: source_of(option.strategy) for option in options},
             results=list({attempt.candidate.id: attempt for attempt in results}.values()),
             lessons=self._memory.lessons,
             options=options,
@@ -79,9 +78,9 @@ class Counsel:
         shown = {HOST, *(n.id for n in nodes if n.state in (State.OPEN, State.ACTIVE))}
         prompt = self._prompts.prompt(
             "plan",
-            best=next(iter(self._memory.best), self._memory.attempts[HOST]),
+            best=self._memory.best[0] if self._memory.best else self._memory.recall(HOST),
             nodes=[n for n in nodes if n.id in shown or n.id >= len(nodes) - _NODES_SHOWN],
-            attempts=self._memory.attempts,
+            recall=self._memory.recall,
             lessons=self._memory.lessons,
             at_once=self._settings.plans_at_once,
         )

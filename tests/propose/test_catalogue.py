@@ -1,7 +1,7 @@
 import pytest
 
 from cuco_ray.propose.catalogue import Catalogue
-from cuco_ray.records import Candidate, Origin
+from cuco_ray.records import Attempt, Candidate, Origin
 from cuco_ray.source import read_directive
 from tests.fakes.landscape import TOY, toy_spaces
 
@@ -21,9 +21,11 @@ SPACE = toy_spaces()[2]
     ids=["a knob", "on the library", "by hand", "outside its choices", "no struct"],
 )
 def test_new_code_is_tuned_only_where_that_changes_it(source, name, free_genes):
-    catalogue = Catalogue({"split": SPLIT}, [SPACE], SPACE.layout)
     directive = read_directive(source) or SPACE.default
-    point = catalogue.locate(Candidate(9, 1, 0, (1,), Origin.LLM, "patch", source, directive))
+    find = Candidate(9, 1, 0, (1,), Origin.LLM, "patch", source, directive)
+    recall = {9: Attempt(find, verdict=None)}.__getitem__
+    catalogue = Catalogue({"split": SPLIT}, [SPACE], SPACE.layout, recall)
+    point = catalogue.locate(find)
     assert (point.space.name, point.space.free_genes) == (name, free_genes)
     assert directive in point.space
-    assert name in catalogue.sources
+    assert catalogue.source(name) == (SPLIT if name == "split" else source)
