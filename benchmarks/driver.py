@@ -1,7 +1,8 @@
 """The driver's CPU time per candidate and its memory, at 1,000 candidates and at 10,000.
 
 Ray, the search and the run folder are real; compiling and judging take no time. Sources are as long
-as the shipped ones. Arguments are further KEY=VALUE settings.
+as the shipped ones. Arguments are further KEY=VALUE settings; with proposer=llm, the tests' mock
+server writes new code for every attempt.
 """
 
 import os
@@ -24,6 +25,8 @@ from cuco_ray.records import Candidate, Verdict
 from tests.fakes.bench import FakeBench
 from tests.fakes.cluster import ray_nodes
 from tests.fakes.landscape import TOY
+from tests.fakes.messages_server import KEY, MessagesServer, Request
+from tests.fakes.scripts import diligent
 
 EARLY, LATE, WINDOW = 1_000, int(os.environ.get("CANDIDATES", 10_000)), 500
 MOST_TIME, MOST_MEMORY = 1.25, 1.15  # late over early
@@ -58,6 +61,8 @@ def drive(settings: list[str]) -> None:
     keys = ["topology.kind=sim", "proposer=template", "search.population=100", "search.lag=200"]
     keys += [f"search.generations={LATE // 100 + 3}", "workers.evaluators=2", "workers.compilers=1"]
     with tempfile.TemporaryDirectory() as folder, Path(os.devnull).open("w") as nowhere:
+        Path(folder, "key").write_text(KEY)
+        keys += [f"llm.api_key_file={folder}/key", "llm.budget_usd=1e5", "workers.proposers=2"]
         workload = shutil.copytree(TOY, Path(folder, "toy"))
         for file in workload.glob("strategies/*.cu"):
             file.write_text(file.read_text().replace("};", _MORE_KNOBS) + _PADDING)
@@ -78,8 +83,13 @@ def drive(settings: list[str]) -> None:
 
 
 def main() -> None:
-    with ray_nodes(num_cpus=4) as nodes:
-        command = [sys.executable, "-m", __spec__.name, "drive", *sys.argv[1:]]
+    def answer(request: Request) -> str:
+        server.requests.clear()  # it would keep every prompt
+        return diligent(request)
+
+    with ray_nodes(num_cpus=4) as nodes, MessagesServer(answer) as server:
+        settings = [f"llm.base_url={server.url}", *sys.argv[1:]]
+        command = [sys.executable, "-m", __spec__.name, "drive", *settings]
         driver = subprocess.run(command, env=nodes.env)
     raise SystemExit(driver.returncode)
 
