@@ -59,9 +59,10 @@ class Counsel:
             return
         count = max(1, self._settings.population // 2)
         results = [*self._memory.best, *self._memory.latest]
+        strategies = dict.fromkeys(option.strategy for option in options)
         prompt = self._prompts.prompt(
             "advise",
-            strategies={option.strategy: source_of(option.strategy) for option in options},
+            strategies={name: source_of(name) for name in strategies},
             results=list({attempt.candidate.id: attempt for attempt in results}.values()),
             lessons=self._memory.lessons,
             options=options,
