@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
+from ray._private import ray_logging
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -40,7 +41,7 @@ def joined_ray() -> Iterator[None]:
             "head node: llm.api_key_file=~/FILE"
         )
     _knock(address)
-    os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray's news of a dead node goes into job logs
+    _print_without_colours()
     copy = Path.cwd() if in_job() else None
     try:
         try:
@@ -55,6 +56,12 @@ def joined_ray() -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _print_without_colours() -> None:
+    """Ray's news of a dead node goes into job logs. Its count of repeats has no such switch."""
+    if os.environ.setdefault("RAY_COLOR_PREFIX", "0") == "0":
+        ray_logging._color = lambda msg: msg
 
 
 def _let_the_copy_settle(copy: Path) -> None:
