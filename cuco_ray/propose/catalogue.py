@@ -27,6 +27,9 @@ class Catalogue:
         self._finds: dict[str, int] = {}  # the candidate whose source each one is
         self._layout, self._allows_loss = layout, allows_loss
         self._by_code: dict[str, list[StrategySpace]] = {}
+        # Most finds keep their parent's knobs, so a long run holds each of these only once.
+        self._directives: dict[Directive, Directive] = {}
+        self._ranges: dict[object, StrategySpace] = {}
         for space in spaces:
             self._by_code.setdefault(_code(sources[space.name], space.default), []).append(space)
 
@@ -39,13 +42,17 @@ class Catalogue:
         """Files a verified candidate that no template wrote, unless one could have."""
         if (directive := candidate.directive) is None:
             return None
+        directive = self._directives.setdefault(directive, directive)
         alike = self._by_code.setdefault(_code(candidate.source, directive), [])
         for space in alike:
             if directive in space:
                 return Point(space, directive)
         name = f"{candidate.origin}#{candidate.id}"
         self._finds[name] = candidate.id
-        alike.append(self._space(name, candidate.source, directive))
+        space = self._space(name, candidate.source, directive)
+        range_ = *space.choices.items(), *(rule.reason for rule in space.own_rules)
+        first = self._ranges.setdefault(range_, space)
+        alike.append(replace(first, name=name, default=directive))
         return Point(alike[-1], directive)
 
     def _space(self, name: str, source: str, directive: Directive) -> StrategySpace:

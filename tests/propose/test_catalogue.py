@@ -29,3 +29,17 @@ def test_new_code_is_tuned_only_where_that_changes_it(source, name, free_genes):
     assert (point.space.name, point.space.free_genes) == (name, free_genes)
     assert directive in point.space
     assert catalogue.source(name) == (SPLIT if name == "split" else source)
+
+
+def test_finds_share_a_range_only_if_their_choices_and_rules_are_the_same():
+    ruled = SPLIT.replace("};", "  // require: chunks != 2\n};", 1)
+    sources = [f"{SPLIT}int one;", f"{SPLIT}int one, two;", f"{ruled}int one, two, three;"]
+    catalogue = Catalogue({"split": SPLIT}, [SPACE], SPACE.layout, {}.__getitem__)
+    first, second, third = (
+        catalogue.locate(Candidate(id, 1, 0, (1,), Origin.LLM, "patch", text, SPACE.default)).space
+        for id, text in enumerate(sources, 7)
+    )
+    assert (first.name, second.name, third.name) == ("llm#7", "llm#8", "llm#9")
+    assert first.choices is second.choices
+    halves = SPACE.default.with_genes({"chunks": 2})
+    assert (halves in second, halves in third) == (True, False)
