@@ -1,4 +1,4 @@
-"""The whole way on a GPU: lowered calls against NCCL's, three searches, and two exports.
+"""The whole way on a GPU: three searches, lowered calls against NCCL's, and two winners exported.
 
 Everything that the selected tests need is built at once. Each check and each search then has the
 GPU to itself; the examples, which time nothing, share it.
@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,14 +19,11 @@ import pandas as pd
 import pytest
 
 from cuco_ray.build import Compiler
-from cuco_ray.export.bundle import bundle
-from cuco_ray.export.record import Record
 from cuco_ray.judge import LocalJudge, compute_alone, target_for
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.new_folder import write_folder
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
-from tests.export.building import build, succeed, summary_on
+from tests.export.building import build, succeed
 from tests.fastpath.lowered import (
     COUNTED,
     EVERY_CALL,
@@ -51,10 +49,11 @@ CHECKS = {
 SETTLED = Path(__file__).with_name("settled.cuh").read_text()
 SEARCHES = {
     "embedding_all_to_all": (1, 2),
-    "gemm_reduce_scatter": (2, 1),
+    "gemm_reduce_scatter": (1, 2),
     "pipeline_stages": (2, 1),
 }
-EXPORTS = ("embedding_all_to_all", "gemm_reduce_scatter")
+EXPORTS = ("embedding_all_to_all", "gemm_reduce_scatter")  # one GPU has no GIN between processes
+CUCO_RAY = (sys.executable, "-m", "cuco_ray")
 PROGRAMS = {"main": ["build/example"], "torch": [sys.executable, "examples/torch_op.py"]}
 QUICK = ["--config", ROOT / "configs/quick.yaml", "search.population=2", "proposer=template"]
 QUICK += ["judge.simulate_first=false", "judge.confirm_rounds=8", "judge.soak_rounds=8"]
@@ -86,12 +85,10 @@ def reported(what):
     print(f"\n{what} took {time.monotonic() - start:.0f} s", flush=True)
 
 
-def export(name, folder):
-    """The seed stands in for a winner, which a short search need not find."""
-    workload, topology, _ = site(EXAMPLES[name], (1, 2))
-    record = Record.of(workload, target_for(topology))
-    write_folder(folder, bundle(record, lowered(workload, topology), summary_on(topology))[0])
-    with reported(f"building the export of {name}"):
+def export(run):
+    folder = run.with_name("export")
+    with reported(f"building the export of {run.parent.name}"):
+        succeed(*CUCO_RAY, "export", run, "--out", folder, cwd=ROOT)
         build(folder)
     return folder
 
@@ -99,7 +96,7 @@ def export(name, folder):
 def search(name, folder):
     nodes, ranks = SEARCHES[name]
     where = "topology.kind=shared", f"topology.nodes={nodes}", f"topology.ranks_per_node={ranks}"
-    command = sys.executable, "-m", "cuco_ray", "run", EXAMPLES[name], "--out", folder
+    command = *CUCO_RAY, "run", EXAMPLES[name], "--out", folder
     with reported(f"the search of {name}"):
         print(succeed(*command, *QUICK, *where, cwd=ROOT, timeout=240))
     return folder
@@ -107,7 +104,7 @@ def search(name, folder):
 
 def run_example(exporting, program):
     folder, environment = exporting.result(), os.environ | ONE_MACHINE
-    with reported(f"{program} in {folder.name}"):
+    with reported(f"{program} in {folder.parent.name}"):
         print(shown := succeed(*PROGRAMS[program], cwd=folder, env=environment, timeout=120))
     return shown
 
@@ -126,8 +123,8 @@ def pool():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def exporting(selected, pool, tmp_path_factory):
-    """Starts every build. Whoever needs one of the judge's waits for it in the cache."""
+def _building(selected, pool):
+    """Starts the judge's builds. Whoever needs one waits for it in the cache."""
     hosts, sources = [], []
     for folder, layout, changes in map(CHECKS.get, selected("check")):
         workload, topology, nccls = site(folder, layout)
@@ -138,14 +135,34 @@ def exporting(selected, pool, tmp_path_factory):
         sources += [lowered(workload, topology), workload.host, compute_alone(workload.host)]
     if sources:
         pool.submit(Compiler(target_for(Topology("shared"))).prebuild, hosts + sources)
-    names = set(selected("exported"))
-    return {name: pool.submit(export, name, tmp_path_factory.mktemp(name)) for name in names}
 
 
 @pytest.fixture(scope="module")
-def started(selected, pool, exporting):
+def finished(selected, pool, tmp_path_factory):
+    """A workload's run, and its winner's export, which is built while the tests go on."""
+
+    @cache
+    def finish(name):
+        run = search(name, tmp_path_factory.mktemp(name) / "run")
+        return run, pool.submit(export, run) if name in selected("exported") else None
+
+    return finish
+
+
+@pytest.fixture(scope="module")
+def started(selected, pool, finished):
+    exporting = {name: finished(name)[1] for name in selected("exported")}
     examples = zip(selected("exported"), selected("program"), strict=True)
     return {(name, p): pool.submit(run_example, exporting[name], p) for name, p in examples}
+
+
+@pytest.mark.parametrize("searched", SEARCHES)
+def test_a_users_workload_is_lowered_and_searched(finished, searched):
+    run, _ = finished(searched)
+    assert json.loads((run / "summary.json").read_text())["state"] == "finished"
+    candidates = pd.read_parquet(run / "candidates.parquet")
+    assert list(candidates["origin"]) == ["baseline", "fast_path", "template", "template"]
+    assert set(candidates["status"]) == {"verified"}, "\n".join(candidates["message"])
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -162,18 +179,9 @@ def test_lowered_calls_give_nccls_results(check):
                 assert verdict.verified, f"{verdict.status}: {verdict.message}"
 
 
-@pytest.mark.parametrize("searched", SEARCHES)
-def test_a_users_workload_is_lowered_and_searched(tmp_path, searched):
-    run = search(searched, tmp_path / "run")
-    assert json.loads((run / "summary.json").read_text())["state"] == "finished"
-    candidates = pd.read_parquet(run / "candidates.parquet")
-    assert list(candidates["origin"]) == ["baseline", "fast_path", "template", "template"]
-    assert set(candidates["status"]) == {"verified"}, "\n".join(candidates["message"])
-
-
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("exported", EXPORTS)
-def test_an_export_is_right_with_a_process_for_each_rank(started, exported, program):
+def test_an_exported_winner_is_right_with_a_process_for_each_rank(started, exported, program):
     if program == "torch" and not find_spec("torch"):
         pytest.skip("needs PyTorch")
     shown = started[exported, program].result()
