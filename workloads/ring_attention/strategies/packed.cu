@@ -82,13 +82,15 @@ extern "C" void cuco_step(cuco::Rank& r) {
       if (hop > 0) {
         const int threads = cuco::codec_threads(keys.bundle.count, unpackers);
         relay<<<1 + unpackers, threads, 0, r.stream>>>(exchange, keys, values, turn);
+        cuco::attention(r, chunk, cuco::Blocks::persistent, r.stream);
       } else if (ring.sends > 0) {
         cuco::pack(keys.bundle, keys.plain, r.sm_count, r.stream);
         cuco::pack(values.bundle, values.plain, r.sm_count, r.stream);
         relay<<<1, 256, 0, r.stream>>>(exchange, keys, values, turn);
       }
-      cuco::attention(r, chunk, cuco::Blocks::persistent, r.stream);
     }
+    // The rank's own block waits for nothing, so one launch takes all its heads.
+    if (hop == 0) cuco::attention(r, ring.operands.of_block(0), cuco::Blocks::persistent, r.stream);
   }
   exchange.close(r.stream);
 }
