@@ -31,7 +31,12 @@ void Dock::send_receipt() {
 }
 
 void Dock::copy(void* dst, const void* src, size_t bytes) {
-  CUCO_CHECK(cudaMemcpyAsync, dst, src, bytes, cudaMemcpyDefault, stream_);
+  constexpr size_t kLeastForKernel = 64 << 10;
+  if (bytes >= kLeastForKernel && (size_t(dst) | size_t(src) | bytes) % sizeof(uint4) == 0) {
+    runner::enqueue_copy(dst, src, bytes, stream_);
+  } else {
+    CUCO_CHECK(cudaMemcpyAsync, dst, src, bytes, cudaMemcpyDefault, stream_);
+  }
 }
 
 }  // namespace cuco::link

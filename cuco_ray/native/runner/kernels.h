@@ -13,6 +13,10 @@ namespace cuco::runner {
 // a copy queued behind a step that waits for the link could otherwise block the link.
 void enqueue_moves(const CucoMove* moves, int count, int rank, int sm_count, cudaStream_t stream);
 
+// For whole, aligned 16-byte words. On the few SMs that the ranks leave, it is quicker than the
+// driver's copy.
+void enqueue_copy(void* dst, const void* src, size_t bytes, cudaStream_t stream);
+
 void enqueue_hold(double ms, cudaStream_t stream);
 
 // Counts this rank in, and waits until `arrivals` has reached `everyone`. Notes when it did.
