@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cuco_ray.cluster.docket import ALWAYS, Docket
+from cuco_ray.cluster.heap import give_back_freed_memory
 from cuco_ray.cluster.metrics import Metrics
 from cuco_ray.cluster.pipeline import Pipeline
 from cuco_ray.config import Config
@@ -26,6 +27,7 @@ from cuco_ray.search import Search, fitness
 
 # A confirmation costs about three evaluations, so a lead that may be mere noise does not get one.
 CONFIRM_MARGIN = 0.02
+_LONG_RUN = 200  # attempts
 
 Conclusion = Callable[[], None]
 """Takes in the result of some work, when its turn has come."""
@@ -93,6 +95,8 @@ class Loop:
         """Returns how many attempts it made."""
         settings = self.config.search
         total, index = settings.generations * settings.population, 0
+        if total > _LONG_RUN:
+            give_back_freed_memory()
         while index < total:
             await self._conclude_until(attempts=settings.lag - 1)
             for question in self._agent.questions(index) if self._agent else ():
