@@ -173,10 +173,8 @@ class Journal:
         before = self.calls.get(call.number)
         self.usd += call.usd - (before.usd if before else 0)
         self.calls[call.number] = call
-        *shared, (own, exchange) = transcript(call, prompt, reply).items()
-        for name, text in shared:
+        for name, text in transcript(call, prompt, reply).items():
             self._write_if_new(f"llm/{name}", text)
-        self._folder.write(f"llm/{own}", exchange.encode(errors="replace"))
 
     def _write_if_new(self, name: str, text: str) -> None:
         if self._written.get(name) != hash(text):

@@ -7,7 +7,7 @@ from cuco_ray.records import Call
 
 
 def transcript(call: Call, prompt: Prompt, reply: Reply | None) -> dict[str, str]:
-    """By file name, the call's own last. System blocks are named by their text, and so shared."""
+    """By file name. A system block is named after its text, so that many calls share one file."""
     files = {f"system-{hashlib.sha256(t.encode()).hexdigest()[:8]}.txt": t for t in prompt.system}
     about = "" if call.candidate is None else f" for candidate {call.candidate}"
     parts = [f"{call.purpose}{about}, {call.model}\nsystem: {' '.join(files)}"]
