@@ -43,6 +43,7 @@ def main(evaluations: int) -> None:
     compiler.prebuild([workload.host, *sources])
     builds = [compiler.compile(source) for source in sources]
 
+    targets = Targets(topology.label)
     with Judge(workload, topology, replace(SETTINGS, time_rounds=2), 0) as judge:
         judge.calibrate(compiler.compile(workload.host), None)
         (runner,) = psutil.Process().children()  # a new one would hide a leak, and raises below
@@ -53,10 +54,10 @@ def main(evaluations: int) -> None:
             verdict = judge.evaluate(builds[seed % 10 > 0], seed)
             if not verdict.verified:
                 raise SystemExit(f"evaluation {seed}: {verdict.status}: {verdict.message}")
+            if (done := seed + 1) % WARM_UP == 0 or done == evaluations:
+                targets.note(f"{done} evaluations", f"{time.monotonic() - started:.1f} s")
         after = usage(runner, not topology.simulated)
 
-    targets = Targets(topology.label)
-    targets.note(f"{evaluations} evaluations", f"{time.monotonic() - started:.1f} s")
     for what, first in before.items():
         figure = f"{first:,.0f} after {WARM_UP}, {after[what]:,.0f} after {evaluations}"
         targets.check(what, figure, f"{MOST_GROWTH}x at most", after[what] <= MOST_GROWTH * first)
