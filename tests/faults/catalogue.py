@@ -108,6 +108,7 @@ FAULTS = {
     "launches on the default stream": _wrong(
         "default stream", {"stream = r.stream;": "stream = nullptr;"}
     ),
+    "leaves an NCCL group open": _wrong("lacks an ncclGroupEnd", {END: END + "ncclGroupStart();"}),
     "works in the first rounds only": _wrong("poison", {GEMM: f"if (r.round < 12) {GEMM}"}),
     "replays an old output": _wrong(
         "an earlier round's results",
