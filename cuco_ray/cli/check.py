@@ -1,6 +1,7 @@
 """`cuco-ray check`: the judge's whole cascade on one file. It needs Ray only on a cluster."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,10 +46,16 @@ def check_command(
 def _here(workload: str, config: Config, file: Path, confirm: bool) -> _Outcome:
     bench, source = Bench.load(workload, config), read_text(file)
     require_room_here(bench.topology)
-    if bench.topology.kind != "shared" and (fabric := bench.preflight()):
+    if _may_lack_a_path(bench.topology) and (fabric := bench.preflight()):
         bench = replace(bench, topology=fabric.narrowed(bench.topology))
     with bench.open_local_judge() as judge:
         return bench, source, judge.judge(source, confirm)
+
+
+def _may_lack_a_path(topology: Topology) -> bool:
+    """A preflight takes a runner's start, and only NCCL's switches can break the emulated link."""
+    switches = {*topology.env, *os.environ} - {"NCCL_HOME"}
+    return topology.kind != "shared" or any(name.startswith("NCCL_") for name in switches)
 
 
 def _on_cluster(workload: str, config: Config, file: Path, confirm: bool) -> _Outcome:

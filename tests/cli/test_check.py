@@ -31,10 +31,13 @@ def test_a_right_candidate_as_text(check):
     assert figures.endswith("[simulated]")
 
 
-def test_without_gin_one_node_takes_lsa_alone(check):
-    keys = "topology.nodes=1", "topology.env.NCCL_GIN_ENABLE=0"
+@pytest.mark.parametrize("kind", ["sim", pytest.param("shared", marks=pytest.mark.gpu)])
+def test_without_gin_one_node_takes_lsa_alone(check, kind):
+    keys = f"topology.kind={kind}", "topology.nodes=1", "topology.env.NCCL_GIN_ENABLE=0"
     by_stores = STRATEGY.replace("Backend::gin", "Backend::lsa").replace("::world", "::local")
-    assert check(by_stores, *keys).returncode == 0
+    accepted = check(by_stores, *keys)
+    assert accepted.returncode == 0, accepted.stdout + accepted.stderr
+    assert f"verified ({kind}" in accepted.stdout
     refused = check(STRATEGY, *keys)
     assert refused.returncode == 1
     assert "needs a fabric with GIN" in refused.stdout
