@@ -78,7 +78,8 @@ class Judge:
             except (Lost, UserError) as error:
                 unstarted = Problem.of(error, SEE_WHY, getattr(error, "node", None))
                 return Fabric(topology, runner.survey.nodes, runner.survey.problems or (unstarted,))
-        fabric = try_paths(Fabric(topology, runner.survey.nodes), offer, self._probe)
+        workspace_mb = self._workload.limits.workspace_mb
+        fabric = try_paths(Fabric(topology, runner.survey.nodes), offer, self._probe, workspace_mb)
         if fabric.usable:
             self._narrow(fabric.narrowed(topology))
         return fabric

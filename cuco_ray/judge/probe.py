@@ -23,6 +23,11 @@ _FIXES = {
     "GIN": "Try another back end with topology.env.NCCL_GIN_TYPE (2 is the proxy).",
     "LSA": "Check NVLink with `nvidia-smi nvlink -s`, and that PCIe ACS is off.",
 }
+_LEAST_SHARE = 2 / 3  # of topology.link_gbps; a healthy link gives the probe about nine tenths
+_IF_SLOW = {
+    "shared": "CPU threads drive the emulated link: stop other work on this machine and its GPU,",
+    "cluster": "Check that each GPU has a NIC of its own, with GPUDirect RDMA,",
+}
 
 
 def build_probe(topology: Topology) -> Build:
@@ -53,7 +58,9 @@ def send(rig: Rig, probe: Build, by_gin: bool, workspace_bytes: int, byte_scale:
     return 8 * size * byte_scale / min(sends) / 1e6
 
 
-def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) -> Fabric:
+def try_paths(
+    fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float], workspace_mb: int
+) -> Fabric:
     """`rate_of` sends by GIN or by LSA, and raises what the runner raises."""
     topology, problems = fabric.topology, list(offer.shortfalls(fabric.topology))
 
@@ -73,4 +80,15 @@ def try_paths(fabric: Fabric, offer: Offer, rate_of: Callable[[bool], float]) ->
         what = f"without GIN a kernel reaches {max(lsa_ranks, 1)} of the {topology.world} ranks"
         fix = "Mend GIN, or search within a node with topology.nodes=1."
         problems.append(Problem(what, fix if topology.nodes > 1 else "Mend LSA or GIN."))
+    if gin_gbps is not None and _is_slow(topology, gin_gbps, lsa_ranks, workspace_mb):
+        what = f"GIN carries {gin_gbps:,.0f} Gb/s, but topology.link_gbps is {topology.link_gbps:g}"
+        problems.append(Problem(what, f"{_IF_SLOW[topology.kind]} or set it lower.", fatal=False))
     return Fabric(topology, fabric.nodes, tuple(problems), offer.gin, lsa_ranks, lsa_gbps, gin_gbps)
+
+
+def _is_slow(topology: Topology, gin_gbps: float, lsa_ranks: int, workspace_mb: int) -> bool:
+    """The link between nodes, against the rate that the floor and the simulator assume."""
+    is_timed = not (topology.simulated or topology.time_sliced)
+    is_needed = topology.nodes > 1 and lsa_ranks < topology.world
+    is_long = workspace_mb << 20 >= 2 * _BYTES  # a shorter transfer cannot reach the link's rate
+    return is_timed and is_needed and is_long and gin_gbps < _LEAST_SHARE * topology.link_gbps

@@ -9,6 +9,7 @@ from cuco_ray.build.cuda_install import find_cuda
 from cuco_ray.errors import NodeError, UserError
 from cuco_ray.judge import Judge, driver, gpu_count, preflight, probe
 from cuco_ray.judge.driver import Gpu
+from cuco_ray.judge.fabric import Fabric, Offer
 from cuco_ray.judge.inventory import Inventory, Survey, mismatches
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.topology import Topology
@@ -39,6 +40,42 @@ def test_on_a_gpu_both_paths_carry_data():
     print(*fabric.lines(), sep="\n")
     assert fabric.narrowed(topology) == topology
     assert 70 < fabric.gin_gbps < 100 < fabric.lsa_gbps
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_link_that_cannot_reach_its_rate_is_reported():
+    topology = Topology("shared", link_gbps=100_000)
+    (problem,) = preflight(topology, SETTINGS).problems
+    assert not problem.fatal
+    assert "topology.link_gbps is 100000" in problem.what
+
+
+@pytest.mark.parametrize(
+    ("topology", "lsa_ranks", "gbps", "workspace_mb", "fix"),
+    [
+        (Topology("shared"), 1, 39, 64, "stop other work"),
+        (Topology("cluster"), 1, 92, 64, "a NIC of its own"),
+        (Topology("cluster"), 1, 180, 64, None),
+        (Topology("cluster", link_gbps=100), 1, 92, 64, None),
+        (Topology("cluster"), 1, 92, 1, None),
+        (Topology("cluster"), 2, 92, 64, None),  # NVLink joins the nodes
+        (Topology("cluster", 1, 2), 2, 92, 64, None),
+        (Topology("cluster", time_sliced=True), 1, 39, 64, None),
+    ],
+)
+def test_a_slow_link_is_a_warning_where_steps_depend_on_it(
+    topology, lsa_ranks, gbps, workspace_mb, fix
+):
+    offer = Offer(lsa_ranks, gin_type=2, railed_gin_type=0)
+    fabric = probe.try_paths(Fabric(topology), offer, lambda _: gbps, workspace_mb)
+    warnings = [line for line in fabric.lines() if line.startswith("warning: ")]
+    assert fabric.narrowed(topology).gin
+    if fix is None:
+        assert not warnings
+    else:
+        (warning,) = warnings
+        assert f"GIN carries {gbps} Gb/s, but topology.link_gbps is 200" in warning
+        assert fix in warning
 
 
 def test_without_gin_one_node_goes_on_with_lsa():
