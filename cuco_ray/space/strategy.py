@@ -1,6 +1,6 @@
 """The directives that one strategy file can take on one topology."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice, product
 
@@ -44,24 +44,41 @@ class StrategySpace:
 
         Genes that the strategy lacks are ignored, and its defaults stand in for missing ones.
         """
-        return filter(self.__contains__, self._nearest(wanted, keep or {}, radius))
+        keep = keep or {}
+        if (start := self._start(wanted, keep)) is None:
+            return iter(())
+        # A rule that the start breaks stays broken until a gene that it reads has changed.
+        directive, rules = Directive.of(start), RULES + self.own_rules
+        broken = [rule.reads for rule in rules if rule.forbids(directive, self.layout)]
+        mending = (
+            names
+            for names in self._changes(keep, radius)
+            if all(reads is None or reads.intersection(names) for reads in broken)
+        )
+        return filter(self.__contains__, self._varied(start, mending))
 
-    def _nearest(
-        self, wanted: Mapping[str, Value], keep: Mapping[str, Value], radius: int | None = None
-    ) -> Iterator[Directive]:
+    def _start(
+        self, wanted: Mapping[str, Value], keep: Mapping[str, Value]
+    ) -> dict[str, Value] | None:
+        """None if the strategy does not offer what is to be kept."""
         if any(value not in self.choices.get(name, ()) for name, value in keep.items()):
-            return
-        start = self.default.genes
-        start |= {k: v for k, v in {**wanted, **keep}.items() if v in self.choices.get(k, ())}
-        others = {
-            name: [value for value in self.choices[name] if value != start[name]]
-            for name in self.free_genes
-            if name not in keep
-        }
-        for distance in range(1 + (len(others) if radius is None else radius)):
-            for names in combinations(others, distance):
-                for values in product(*(others[name] for name in names)):
-                    yield Directive.of(start | dict(zip(names, values, strict=True)))
+            return None
+        offered = {k: v for k, v in {**wanted, **keep}.items() if v in self.choices.get(k, ())}
+        return self.default.genes | offered
+
+    def _changes(self, keep: Container[str], radius: int | None = None) -> Iterator[Sequence[str]]:
+        """Which genes to change, the fewest first."""
+        free = [name for name in self.free_genes if name not in keep]
+        for distance in range(1 + (len(free) if radius is None else radius)):
+            yield from combinations(free, distance)
+
+    def _varied(
+        self, start: dict[str, Value], changes: Iterable[Sequence[str]]
+    ) -> Iterator[Directive]:
+        for names in changes:
+            others = ([v for v in self.choices[name] if v != start[name]] for name in names)
+            for values in product(*others):
+                yield Directive.of(start | dict(zip(names, values, strict=True)))
 
     def seed(self) -> Directive | None:
         """The legal directive nearest to the file's own, with stores wherever they can reach.
@@ -70,7 +87,9 @@ class StrategySpace:
         """
         stores = {"backend": "lsa" if self.layout.nodes == 1 else "hybrid"}
         for keep in (stores, {}) if self.layout.ranks_per_node > 1 else ({},):
-            for directive in islice(self._nearest(self.default.genes, keep), _SEED_TRIES):
+            if (start := self._start({}, keep)) is None:
+                continue
+            for directive in islice(self._varied(start, self._changes(keep)), _SEED_TRIES):
                 if directive in self:
                     return directive
         return None

@@ -43,6 +43,18 @@ def test_around_gives_each_legal_neighbour_once_and_the_nearest_first(wanted, ke
     assert found == sorted(found, key=lambda d: distance(d, wanted))
 
 
+def test_around_tries_no_change_that_leaves_a_broken_rule_broken():
+    tried = set()
+
+    def forbids(directive, _):
+        tried.add(directive)
+        return directive.genes["chunks"] == 2
+
+    picky = replace(space(), own_rules=(Rule("not two", forbids, frozenset({"chunks"})),))
+    assert {d.genes["chunks"] for d in picky.around(DEFAULT.genes)} == {1, 4}
+    assert [d for d in tried if d.genes["chunks"] == 2] == [DEFAULT]
+
+
 def test_foreign_genes_are_ignored_when_wanted_and_impossible_when_kept():
     assert next(space().around({"stages": 3, "chunks": 64})) == DEFAULT
     assert list(space().around({}, keep={"chunks": 64})) == []
