@@ -116,12 +116,13 @@ class Surrogate:
     def _covariance(self, distances: Floats) -> Floats:
         """Genomes of different strategies say nothing about each other."""
         same_strategy = distances[..., -1] == 0
-        correlation = np.exp(-distances[..., :-1] @ self._relevance) * same_strategy
+        correlation = np.exp(distances[..., :-1] @ -self._relevance) * same_strategy
         return np.asarray(self._spread**2 * correlation)
 
     def _distances(self, rows: Sequence[Genome], columns: Sequence[Genome]) -> Floats:
         """By row, column and gene, with the strategy last. Only a knob's values have an order."""
-        gaps = np.abs(self._encode(rows)[:, None] - self._encode(columns)[None])
+        codes = self._encode(rows)
+        gaps = np.abs(codes[:, None] - (codes if columns is rows else self._encode(columns))[None])
         is_ordered = [gene not in DIMENSIONS for gene in self._genes] + [False]
         return np.where(is_ordered, gaps, gaps > 0)
 
