@@ -20,7 +20,9 @@ from tests.fakes.cluster import ray_nodes
 from tests.fakes.landscape import TOY
 
 GROUPS, LEAST_RATIO = 16, 14
-MEASURED_TURNS = {1: 2, GROUPS: 4}  # evaluations of each group
+# Evaluations of each group. A plan costs more with every verdict until the surrogate's memory is
+# full, so a short run would flatter the driver.
+MEASURED_TURNS = {1: 4, GROUPS: 16}
 
 
 class Enough(Exception):
