@@ -61,7 +61,8 @@ def throughput(groups: int, folder: Path) -> float:
 def drive() -> None:
     with tempfile.TemporaryDirectory() as folder:
         one, many = (throughput(groups, Path(folder, str(groups))) for groups in (1, GROUPS))
-    targets = Targets(f"{SleepingBench.seconds:g} s an evaluation, {os.cpu_count()} cores")
+    setting = f"{SleepingBench.seconds:g} s an evaluation, {os.cpu_count()} cores"
+    targets = Targets(f"simulated, {setting}")
     targets.note("1 group", f"{one:.3f} candidates a second")
     figure = f"{many:.3f} candidates a second, {many / one:.2f} times as many"
     targets.check(f"{GROUPS} groups", figure, f"{LEAST_RATIO}", many / one >= LEAST_RATIO)

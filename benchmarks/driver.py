@@ -69,7 +69,7 @@ def drive(settings: list[str]) -> None:
         meter, config = Meter(Screen(Console(file=nowhere))), load_config(None, keys + settings)
         run(workload, config, Path(folder, "run"), meter, FakeBench)
 
-    targets = Targets("no compiling or judging")
+    targets = Targets("simulated, no compiling or judging")
     steps = range(EARLY, LATE + 1, EARLY)
     targets.note("MB at each 1,000", " ".join(f"{meter.megabytes[at]:.0f}" for at in steps))
     for what, measure, unit, most in (
