@@ -1,6 +1,8 @@
 #include "runner/recorder.h"
 
+#include <algorithm>
 #include <chrono>
+#include <limits>
 
 #include "runner/failure.h"
 
@@ -8,6 +10,7 @@ namespace cuco::runner {
 namespace {
 
 constexpr size_t kMostEntries = 512;  // later work goes unrecorded
+constexpr int kClockReadings = 32;
 
 }  // namespace
 
@@ -32,20 +35,29 @@ bool Recorder::can_record(cudaStream_t stream) const {
 
 double Recorder::finish(int rank, cudaStream_t stream, Spans& spans) {
   armed_ = false;
-  const auto since_origin = [&](cudaEvent_t event) {
-    float ms;
-    CUCO_CHECK(cudaEventElapsedTime, &ms, origin_, event);
-    return ms;
-  };
-  CUCO_CHECK(cudaEventRecord, now_, stream);
-  CUCO_CHECK(cudaEventSynchronize, now_);
-  const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-
   for (size_t i = 0; i < entries_.size(); ++i) {
-    const double start = since_origin(events_[2 * i]), end = since_origin(events_[2 * i + 1]);
-    spans.add(rank, entries_[i].lane, entries_[i].name(), start, end);
+    spans.add(rank, entries_[i].lane, entries_[i].name(), ms_since_origin(events_[2 * i]),
+              ms_since_origin(events_[2 * i + 1]));
   }
-  return now.count() - since_origin(now_) * 1e-3;
+  return origin_on_host(stream);
+}
+
+double Recorder::ms_since_origin(cudaEvent_t event) const {
+  float ms;
+  CUCO_CHECK(cudaEventElapsedTime, &ms, origin_, event);
+  return ms;
+}
+
+// The host learns of an event late by a time that varies, but never early: the least reading wins.
+double Recorder::origin_on_host(cudaStream_t stream) const {
+  double origin_s = std::numeric_limits<double>::infinity();
+  for (int i = 0; i < kClockReadings; ++i) {
+    CUCO_CHECK(cudaEventRecord, now_, stream);
+    CUCO_CHECK(cudaEventSynchronize, now_);
+    const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+    origin_s = std::min(origin_s, now.count() - ms_since_origin(now_) * 1e-3);
+  }
+  return origin_s;
 }
 
 }  // namespace cuco::runner

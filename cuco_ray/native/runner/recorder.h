@@ -44,6 +44,8 @@ class Recorder {
   };
 
   bool can_record(cudaStream_t stream) const;
+  double ms_since_origin(cudaEvent_t event) const;
+  double origin_on_host(cudaStream_t stream) const;
 
   bool armed_ = false;
   cudaEvent_t origin_, now_;
