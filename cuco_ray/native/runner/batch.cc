@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runner/kernels.h"
+#include "runner/recorder.h"
 
 namespace cuco::runner {
 namespace {
@@ -15,12 +16,6 @@ std::string graph_key(const CucoRound& round) {
   std::string key = text(round.program);
   for (int i = 0; i < round.shape.count; ++i) key += text(' ', round.shape.dims[i].value);
   return key;
-}
-
-double ms_between(cudaEvent_t first, cudaEvent_t second) {
-  float ms;
-  CUCO_CHECK(cudaEventElapsedTime, &ms, first, second);
-  return ms;
 }
 
 }  // namespace

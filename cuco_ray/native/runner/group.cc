@@ -163,8 +163,9 @@ class Group {
     threads_.run([=](int i) {
       Spans& own = (*tables)[i];
       Station& station = *stations_[i];
-      const double origin_s = station.recorder.finish(station.rank, station.stream, own);
+      station.recorder.finish(station.rank, own);
       if (!link_) return;
+      const double origin_s = station.recorder.origin_on_host(station.stream);
       for (const auto& [start_s, end_s] : link_->take_bookings(station.rank)) {
         own.add(station.rank, kCucoLink, "sending", (start_s - origin_s) * 1e3,
                 (end_s - origin_s) * 1e3);

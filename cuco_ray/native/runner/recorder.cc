@@ -14,6 +14,12 @@ constexpr int kClockReadings = 32;
 
 }  // namespace
 
+double ms_between(cudaEvent_t first, cudaEvent_t second) {
+  float ms;
+  CUCO_CHECK(cudaEventElapsedTime, &ms, first, second);
+  return ms;
+}
+
 void Recorder::allocate() {
   events_.resize(2 * kMostEntries);
   for (cudaEvent_t& event : events_) CUCO_CHECK(cudaEventCreate, &event);
@@ -33,19 +39,12 @@ bool Recorder::can_record(cudaStream_t stream) const {
          capture == cudaStreamCaptureStatusNone;
 }
 
-double Recorder::finish(int rank, cudaStream_t stream, Spans& spans) {
+void Recorder::finish(int rank, Spans& spans) {
   armed_ = false;
   for (size_t i = 0; i < entries_.size(); ++i) {
-    spans.add(rank, entries_[i].lane, entries_[i].name(), ms_since_origin(events_[2 * i]),
-              ms_since_origin(events_[2 * i + 1]));
+    spans.add(rank, entries_[i].lane, entries_[i].name(), ms_between(origin_, events_[2 * i]),
+              ms_between(origin_, events_[2 * i + 1]));
   }
-  return origin_on_host(stream);
-}
-
-double Recorder::ms_since_origin(cudaEvent_t event) const {
-  float ms;
-  CUCO_CHECK(cudaEventElapsedTime, &ms, origin_, event);
-  return ms;
 }
 
 // The host learns of an event late by a time that varies, but never early: the least reading wins.
@@ -55,7 +54,7 @@ double Recorder::origin_on_host(cudaStream_t stream) const {
     CUCO_CHECK(cudaEventRecord, now_, stream);
     CUCO_CHECK(cudaEventSynchronize, now_);
     const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-    origin_s = std::min(origin_s, now.count() - ms_since_origin(now_) * 1e-3);
+    origin_s = std::min(origin_s, now.count() - ms_between(origin_, now_) * 1e-3);
   }
   return origin_s;
 }

@@ -11,6 +11,8 @@
 
 namespace cuco::runner {
 
+double ms_between(cudaEvent_t first, cudaEvent_t second);
+
 // Only the rank's own thread calls it.
 class Recorder {
  public:
@@ -34,8 +36,10 @@ class Recorder {
     return result;
   }
 
-  // When the streams are idle. Returns the step's start in seconds of the host's steady clock.
-  double finish(int rank, cudaStream_t stream, Spans& spans);
+  void finish(int rank, Spans& spans);  // when the streams are idle
+
+  // The step's start in seconds of the host's steady clock. `stream` must be idle.
+  double origin_on_host(cudaStream_t stream) const;
 
  private:
   struct Entry {
@@ -44,8 +48,6 @@ class Recorder {
   };
 
   bool can_record(cudaStream_t stream) const;
-  double ms_since_origin(cudaEvent_t event) const;
-  double origin_on_host(cudaStream_t stream) const;
 
   bool armed_ = false;
   cudaEvent_t origin_, now_;
