@@ -45,6 +45,22 @@ class Status(StrEnum):
     UNSUPPORTED = "unsupported"
 
 
+class LaunchMode(StrEnum):
+    """How the timed rounds reach the GPU."""
+
+    PLAIN = "plain"
+    REPLAYED = "replayed"
+    MIXED = "mixed"  # a graph cannot hold host.cu, or slows it down
+
+    @property
+    def description(self) -> str:
+        return {
+            self.PLAIN: "with plain launches",
+            self.REPLAYED: "replayed from CUDA graphs",
+            self.MIXED: "replayed from CUDA graphs; host.cu at its best, with plain launches",
+        }[self]
+
+
 @dataclass(frozen=True)
 class Plan:
     """What the search wants tried next. Seeds belong to every island, so they name none."""
@@ -112,7 +128,7 @@ class Build:
     key: str
     library: bytes
     notes: tuple[str, ...] = ()  # caveats for the verdict
-    baseline: bool = False  # it may wait on the host, so it is never replayed from a graph
+    baseline: bool = False  # it may wait on the host, so it need not replay from a graph
     lossy: bool = False  # its directive says fp8, so outputs that allow loss get the wider bound
     nccl: str = ""  # the version that it was built against: the device API is inlined
 
@@ -176,6 +192,7 @@ class Verdict:
     spans: tuple[Span, ...] = ()  # of the slowest rank; of all, for host.cu or once confirmed
     shapes: tuple[Mapping[str, int], ...] = ()  # the dims at which it ran and was found right
     sampled: bool = False  # a sample of its blocks ran at `dims`, which are not among the shapes
+    launch_mode: LaunchMode = LaunchMode.PLAIN
 
     @property
     def verified(self) -> bool:

@@ -17,6 +17,7 @@ memory_gib: 80
 memory_gbytes: 1700
 node_gbytes: 260
 launch_us: 3
+graph_launch_us: 1.5
 proxy_us: 5
 link_latency_us: 18
 blas_idle_sms: 0

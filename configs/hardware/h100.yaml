@@ -19,6 +19,7 @@ memory_gib: 80
 memory_gbytes: 1400
 node_gbytes: 400  # to its node-mates
 launch_us: 3  # from one kernel's end to the next one's start
+graph_launch_us: 1.5  # the same within a CUDA graph: an estimate. If left out, it is launch_us
 proxy_us: 5  # for each GIN put or signal, one after another
 link_latency_us: 18
 blas_idle_sms: 4  # cuBLAS's clusters leave these unused

@@ -18,6 +18,7 @@ memory_gib: 80
 memory_gbytes: 3000
 node_gbytes: 370  # NVLink 4: what stores reach of its peak of 450 each way
 launch_us: 3
+graph_launch_us: 1.5
 proxy_us: 5
 link_latency_us: 18
 blas_idle_sms: 0

@@ -18,6 +18,7 @@ memory_gib: 80
 memory_gbytes: 3000  # of a peak of 3,350
 node_gbytes: 55  # with no NVSwitch: PCIe 5.0 x16, of a peak of 64 each way
 launch_us: 3
+graph_launch_us: 1.5
 proxy_us: 5
 link_latency_us: 18
 blas_idle_sms: 0

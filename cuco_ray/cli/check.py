@@ -18,7 +18,7 @@ from cuco_ray.cli.console import (
 )
 from cuco_ray.cli.text import printable
 from cuco_ray.config import Config, load_config
-from cuco_ray.records import Verdict
+from cuco_ray.records import LaunchMode, Verdict
 from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
 from cuco_ray.util.files import read_text
@@ -93,7 +93,7 @@ def verdict_as_json(verdict: Verdict, topology: Topology, lossy: bool = False) -
     if verdict.verified:
         found |= {"label": topology.label, "ms": verdict.ms, "baseline_ms": verdict.baseline_ms}
         found |= {"lossy": lossy, "shapes": [dict(dims) for dims in verdict.shapes]}
-        found["sampled"] = verdict.sampled
+        found |= {"sampled": verdict.sampled, "launch_mode": verdict.launch_mode}
         if speedup := verdict.speedup:
             found |= {"speedup": speedup.value, "speedup_low": speedup.low}
             found["speedup_high"] = speedup.high
@@ -113,6 +113,8 @@ def show_verdict(
             )
             speedup = describe_speedup(verdict.speedup, topology, lossy)
             console.say(f"{times}: {speedup} [{topology.label}]")
+        if verdict.launch_mode is not LaunchMode.PLAIN:
+            console.say(f"It was timed {verdict.launch_mode.description}.")
     else:
         console.say(f"{file}: {verdict.status} at the {verdict.stage} stage ({where})", "bold red")
     if verdict.message:

@@ -59,6 +59,8 @@ def _show_extra(console: Console, shape: ExtraShape, summary: Summary) -> None:
     if shape.baseline_ms is None:
         console.say(f"  not timed: {shape.error}", "yellow")
         return
+    if shape.launch_mode is not summary.calibration.baseline.launch_mode:
+        console.say(f"  timed {shape.launch_mode.description}")
     console.say(f"  {'host.cu':14}{describe_ms(shape.baseline_ms):>11}")
     for name, verdict in (("overlapped.cu", shape.overlapped), ("winner", shape.best)):
         if verdict and verdict.ms and verdict.speedup:
@@ -102,6 +104,7 @@ def _facts(summary: Summary) -> list[tuple[str, str]]:
     rows = _about_winner(summary.best) if summary.best else []
     if summary.best and (shapes := describe_shapes(summary.best.shapes, summary.dims)):
         rows += zip_longest(["ran at"], shapes, fillvalue="")
+    rows.append(("timed", summary.calibration.baseline.launch_mode.description))
     if summary.nvcc:
         rows.append(("nvcc", _about_nvcc(summary.nvcc)))
     if summary.best:

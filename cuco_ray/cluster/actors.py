@@ -26,6 +26,7 @@ from cuco_ray.records import (
     Build,
     Calibration,
     Candidate,
+    LaunchMode,
     Plan,
     Rejection,
     Verdict,
@@ -222,8 +223,10 @@ class EvaluatorActor(Actor):
     def time_host(self, environments: list[dict[str, str]]) -> list[float | None]:
         return self._context.time_host(environments)
 
-    def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
-        return self._judge.calibrate(baseline, compute)
+    def calibrate(
+        self, baseline: Build, compute: Build | None, mode: LaunchMode | None
+    ) -> Calibration:
+        return self._judge.calibrate(baseline, compute, mode)
 
     def evaluate(self, build: Build, seed: int, confirm_above: float | None) -> Verdict:
         return self._judge.evaluate(build, seed, confirm_above)

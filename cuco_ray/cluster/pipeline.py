@@ -19,7 +19,16 @@ from cuco_ray.cluster.workers import Workers
 from cuco_ray.errors import UserError
 from cuco_ray.llm.credentials import Credentials
 from cuco_ray.llm.messages import LlmErrorKind, Prompt, Reply
-from cuco_ray.records import Build, Calibration, Candidate, Origin, Plan, Rejection, Verdict
+from cuco_ray.records import (
+    Build,
+    Calibration,
+    Candidate,
+    LaunchMode,
+    Origin,
+    Plan,
+    Rejection,
+    Verdict,
+)
 from cuco_ray.results import NvccOutcome
 from cuco_ray.worker.context import EvalContext
 
@@ -47,6 +56,7 @@ class Pipeline:
         placer = workers.placer or StaticPlacer(workers.evaluators)
         self.evaluators = EvaluatorPool(placer, self._initialize_group, quarantine, note)
         self._baselines: asyncio.Future[tuple[Build, Build | None]]
+        self._mode: LaunchMode | None = None
 
     @property
     def queues(self) -> dict[str, int]:
@@ -67,8 +77,14 @@ class Pipeline:
     def _start_compilers(self) -> Awaitable[object]:
         return self._compilers.call("build_runtime")
 
-    def calibrate(self, with_floor: bool = True) -> "asyncio.Future[Calibration]":
-        """Not a coroutine, so that its builds are in the queue before any candidate's."""
+    def calibrate(
+        self, with_floor: bool = True, mode: LaunchMode | None = None
+    ) -> "asyncio.Future[Calibration]":
+        """Not a coroutine, so that its builds are in the queue before any candidate's.
+
+        Without a `mode`, the first group chooses one for all.
+        """
+        self._mode = mode
         compilers, workload = self._compilers, self._context.workload
         runtime = self._start_compilers()
         host = compilers.call("build", workload.host, title="compile host.cu")
@@ -94,8 +110,17 @@ class Pipeline:
         """Each group times host.cu for itself, and its speedups are over that time."""
         await group.each("warm_up")
         host, compute = await asyncio.shield(self._baselines)
-        measured: Calibration = (await group.each("calibrate", host, compute, title="calibrate"))[0]
-        return measured
+
+        async def calibrate() -> Calibration:
+            nodes = await group.each("calibrate", host, compute, self._mode, title="calibrate")
+            measured: Calibration = nodes[0]
+            return measured
+
+        was_chosen, measured = self._mode is not None, await calibrate()
+        self._mode = self._mode or measured.baseline.launch_mode
+        if was_chosen or measured.baseline.launch_mode is self._mode:
+            return measured
+        return await calibrate()
 
     def _attributed(self, verdict: Verdict, group: EvaluatorGroup) -> Verdict:
         """On one machine it does not matter which group gave a verdict."""

@@ -20,6 +20,7 @@ from cuco_ray.export.programs import (
 from cuco_ray.export.python_package import op_spec, package_files
 from cuco_ray.export.samples import DRAWS, sample_shapes, samples
 from cuco_ray.export.trial_data import trial_data
+from cuco_ray.records import LaunchMode
 from cuco_ray.results.folder import BEST_SOURCE
 from cuco_ray.results.reader import load_run
 from cuco_ray.results.summary import HOST_ID, is_of_earlier_judge
@@ -83,6 +84,7 @@ def bundle(
         **summary,
         **_needs(programs, "\n".join(users.values()), "\n".join(headers.values())),
         "best": best,
+        "timing": _timing(summary),
         "directive": stated_directive(programs[points[0].fastest].source),
         "programs": programs,
         "points": points,
@@ -140,6 +142,18 @@ def _needs(programs: Sequence[ExportedProgram], users: str, headers: str) -> dic
         "uses_node_comm": "node_comm" in users,
         "uses_cublas": "cublas_v2.h" in users + headers or "cublas()" in users,
     }
+
+
+def _timing(summary: Mapping[str, Any]) -> str:
+    """An earlier release's runs had only plain launches."""
+    usual = LaunchMode(summary.get("launch_mode", LaunchMode.PLAIN))
+    others: dict[LaunchMode, list[str]] = {}
+    for shape in summary.get("extra_shapes", ()):
+        if (mode := LaunchMode(shape.get("launch_mode", usual))) != usual and not shape["error"]:
+            changed = (f"{k}={v}" for k, v in shape["dims"].items() if v != summary["dims"][k])
+            others.setdefault(mode, []).append(" ".join(changed))
+    rest = (f"At {', '.join(sizes)}: {mode.description}" for mode, sizes in others.items())
+    return ". ".join([usual.description, *rest])
 
 
 def _warnings(

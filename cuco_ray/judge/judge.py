@@ -8,6 +8,7 @@ from typing import Any, Self
 from cuco_ray.build.toolchain import naming
 from cuco_ray.errors import NodeError, UserError
 from cuco_ray.judge.check.values import InputDistribution
+from cuco_ray.judge.graph_replay import HostTimes, require_replayable, wants_replay
 from cuco_ray.judge.implied_shapes import ImpliedShapes
 from cuco_ray.judge.large_shapes import LargeShapeCheck
 from cuco_ray.judge.multinode.consensus import RunnerLost, passing_on_gather_errors
@@ -24,7 +25,7 @@ from cuco_ray.judge.preflight.probe import (
 from cuco_ray.judge.preflight.transfers import TRANSFERS, PeerTransfer, every_transfer
 from cuco_ray.judge.runner.watchdog import START_LIMIT_S, RunnerProcess
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import ALWAYS, Build, Calibration, Stage, Status, Verdict
+from cuco_ray.records import ALWAYS, Build, Calibration, LaunchMode, Stage, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 
@@ -64,9 +65,11 @@ class Judge:
             )
         if topology.kind == "shared" and slot is not None:
             raise ValueError("all ranks of a shared GPU are in one runner, so it takes no slot")
+        require_replayable(workload, settings)
         self._workload, self._topology, self._settings = workload, topology, settings
         self._seed, self._slot, self._runner_type = seed, slot, runner_type
         self._baseline: Build | None = None
+        self._mode = LaunchMode.PLAIN
         self._unfit: set[InputDistribution] = (
             set()
         )  # inputs on which host.cu itself hangs or crashes
@@ -144,8 +147,15 @@ class Judge:
         return failures
 
     @passing_on_gather_errors()
-    def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
-        """Call it first. Raises UserError if the workload itself is at fault."""
+    def calibrate(
+        self, baseline: Build, compute: Build | None, mode: LaunchMode | None = None
+    ) -> Calibration:
+        """Call it first. Raises UserError if the workload itself is at fault.
+
+        `mode` is the run's, if an earlier calibration has chosen it.
+        """
+        if self._baseline is not None:
+            self.close()
         self._baseline = baseline
         self._large_shapes = LargeShapeCheck(
             self._workload, self._topology, self._settings, baseline
@@ -155,6 +165,8 @@ class Judge:
         except RunnerLost as lost:
             cause = naming("host.cu", lost.message)
             raise UserError(f"host.cu does not run ({lost.status}): {cause}") from None
+        host = self._at_its_best(calibration.baseline, mode)
+        calibration, self._mode = replace(calibration, baseline=host), host.launch_mode
         if compute is None:
             return calibration
         try:
@@ -166,12 +178,15 @@ class Judge:
     def time(self, build: Build) -> float:
         """Milliseconds of a part of the step, whose outputs go unchecked. Raises RunnerLost."""
         self._require_healthy()
-        ms: float = self._call("time_unchecked", build)
+        ms: float = self._call("time_unchecked", build, self._mode)
         return ms
 
     def evaluate(self, build: Build, seed: int, confirm_above: float | None = None) -> Verdict:
         """Checks and times a build, and confirms it if its speedup exceeds `confirm_above`."""
-        verdict = self._examine(build, seed, True, confirm_above)
+        verdict = self._examine(build, seed, True, confirm_above, self._mode)
+        may_be_the_graph = not verdict.verified and verdict.stage is not Stage.CHECK
+        if build.baseline and self._mode is LaunchMode.REPLAYED and may_be_the_graph:
+            verdict = self._examine(build, seed, True, confirm_above, LaunchMode.PLAIN)
         # Not for a passing lead in a search: the finals confirm it again.
         if self._topology.simulated and verdict.confirmed and confirm_above == ALWAYS:
             return self._large_shapes.extend(verdict, build, seed)
@@ -179,14 +194,30 @@ class Judge:
 
     def check(self, build: Build, seed: int) -> Verdict:
         """The check stage alone. The verdict has no figures."""
-        return self._examine(build, seed, False, None)
+        return self._examine(build, seed, False, None, self._mode)
+
+    def _at_its_best(self, host: Verdict, mode: LaunchMode | None) -> Verdict:
+        """host.cu's plain verdict, with the run's launch mode and its times in that mode."""
+        if mode is None and not wants_replay(self._workload, self._settings, host):
+            mode = LaunchMode.PLAIN
+        if mode in (LaunchMode.PLAIN, LaunchMode.MIXED):
+            return replace(host, launch_mode=mode)
+        try:
+            times: HostTimes | None = self._call("time_host_replayed")
+        except (RunnerLost, UserError) as error:
+            why = "; ".join(filter(None, [host.message, f"it does not replay: {error}"]))
+            return replace(host, launch_mode=LaunchMode.MIXED, message=why)
+        if times is None or (mode or times.mode) is LaunchMode.MIXED:
+            return replace(host, launch_mode=LaunchMode.MIXED)
+        ms, rounds = times.replayed.ms, times.replayed.rounds
+        return replace(host, ms=ms, baseline_ms=ms, rounds=rounds, launch_mode=LaunchMode.REPLAYED)
 
     @passing_on_gather_errors()
     def _examine(
-        self, build: Build, seed: int, timed: bool, confirm_above: float | None
+        self, build: Build, seed: int, timed: bool, confirm_above: float | None, mode: LaunchMode
     ) -> Verdict:
         implied = self._implied_shapes() if confirm_above == ALWAYS else []
-        arguments = timed, confirm_above, self._unfit, implied
+        arguments = timed, confirm_above, self._unfit, implied, mode
         try:
             return self._try(build, seed, *arguments)
         except RunnerLost as lost:

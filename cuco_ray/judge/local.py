@@ -121,7 +121,8 @@ class SimPrecheck:
     def __init__(self, workload: Workload, topology: Topology, settings: JudgeSettings) -> None:
         multimem = {k: v for k, v in topology.env.items() if k == "NCCL_NVLS_ENABLE"}
         simulated = replace(topology, kind="sim", env=multimem)
-        self._judge: LocalJudge | None = LocalJudge(workload, simulated, settings)
+        untimed = replace(settings, graph_replay=False)
+        self._judge: LocalJudge | None = LocalJudge(workload, simulated, untimed)
         self._passed: dict[int, bool] = {}  # by the source's hash
 
     def close(self) -> None:

@@ -21,5 +21,7 @@ class JudgeSettings:
     """The limit for one stage of one candidate."""
     simulate_first: bool = True
     """On a GPU, check in the simulator first."""
-    tune_nccl: bool = False
-    """Time `host.cu` under other NCCL settings, and add the best to `topology.env`."""
+    graph_replay: bool | None = None
+    """Time steps replayed from CUDA graphs. Unset: short ones, with `graph: true`."""
+    tune_nccl: bool | None = None
+    """Add the best NCCL setting for `host.cu` to `topology.env`. Unset: with a GPU per rank."""

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cuco_ray.errors import UserError
+from cuco_ray.records import LaunchMode
 from cuco_ray.results.folder import CONFIG, SEARCH_STATE, SUMMARY
 from cuco_ray.results.remote import local_copy, uri_of
 from cuco_ray.results.storage import read_file, table_files
@@ -76,6 +77,7 @@ def _summary(folder: Path) -> dict[str, Any]:
     if missing := [key for key in _SUMMARY_KEYS if key not in summary]:
         raise UserError(f"{path} is damaged: it has no {', '.join(missing)}")
     summary.setdefault("best_uncompressed", summary["best"] if _is_plain(summary["best"]) else None)
+    summary.setdefault("launch_mode", LaunchMode.PLAIN.value)
     return summary
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from cuco_ray.records import JUDGE_VERSION, Calibration, Candidate, Speedup, Verdict
+from cuco_ray.records import JUDGE_VERSION, Calibration, Candidate, LaunchMode, Speedup, Verdict
 from cuco_ray.results.remote import within
 from cuco_ray.results.tables import FORMAT_VERSION
 from cuco_ray.topology import Topology
+from cuco_ray.util.env import only_tunes
 from cuco_ray.workload import Dims
 
 HOST_ID = 0
@@ -93,10 +94,12 @@ class ExtraShape:
     error: str = ""  # why not even host.cu ran
     chosen: ShapeTrial | None = None  # confirmed here; None keeps host.cu
     trials: tuple[ShapeTrial, ...] = ()
+    launch_mode: LaunchMode = LaunchMode.PLAIN
 
     def as_json(self) -> dict[str, Any]:
         return {
             "dims": dict(self.dims),
+            "launch_mode": self.launch_mode,
             "baseline_ms": self.baseline_ms,
             "overlapped": self.overlapped and _outcome(self.overlapped),
             "best": self.best and _outcome(self.best),
@@ -196,11 +199,17 @@ class Summary:
                 "ranks_per_node": topology.ranks_per_node,
                 "link_gbps": topology.link_gbps,
                 "rails_only": topology.rails_only,
+                "nccl_settings": {
+                    name: value
+                    for name, value in topology.env.items()
+                    if name.startswith("NCCL_") and only_tunes(name, value)
+                },
                 "device": self.calibration.device,
                 "sms_per_rank": self.calibration.sm_count,
             },
             "simulated": topology.simulated,
             "label": topology.label,
+            "launch_mode": self.calibration.baseline.launch_mode,
             "baseline_ms": self.baseline_ms,
             "overlapped_ms": self.overlapped and self.overlapped.ms,
             "floor_ms": self.calibration.floor_ms,

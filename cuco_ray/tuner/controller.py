@@ -21,6 +21,7 @@ from cuco_ray.propose.registry import StrategyRegistry
 from cuco_ray.records import ALWAYS, Calibration, Candidate, EditRequest, Origin, Plan, Trial
 from cuco_ray.search import EarlyStop, Search, fitness
 from cuco_ray.tuner.malloc_trim import give_back_freed_memory
+from cuco_ray.tuner.outcome import TrialRecord
 from cuco_ray.tuner.recorder import RunRecorder
 from cuco_ray.tuner.resolved_run import ResolvedRun
 from cuco_ray.tuner.trials import TrialStore
@@ -75,7 +76,8 @@ class Controller:
 
     async def _begin(self, host: Candidate, generation_zero: Sequence[Plan | Candidate]) -> None:
         self._untold_seeds = {plan.id for plan in generation_zero if isinstance(plan, Plan)}
-        calibrating = self.pipeline.calibrate()
+        before = self.recorder.tape.get("verdict/host", TrialRecord)  # a resume times as it did
+        calibrating = self.pipeline.calibrate(mode=before.verdict.launch_mode if before else None)
         for attempt in generation_zero:
             # The user's own files get the whole cascade, however slow they are.
             is_users = isinstance(attempt, Candidate) and attempt.origin is Origin.USER

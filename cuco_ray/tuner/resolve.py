@@ -35,6 +35,8 @@ def resolve_config(given: Config, context: EvalContext) -> tuple[Config, AgentCo
         config.topology.profile = context.topology.profile
     elif profile_file(config.topology.profile):
         config.topology.profile = portable_path(config.topology.profile)
+    if config.judge.tune_nccl is None:  # on one GPU it gains too little for the time it takes
+        config.judge.tune_nccl = context.topology.has_gpu_per_rank
     llm = config.llm
     check_addresses(llm)
     access = Credentials.here(llm, config.inherited)

@@ -88,6 +88,7 @@ class ShapeTuner:
                 best,
                 chosen=search.trial(chosen) if chosen else None,
                 trials=tuple(map(search.trial, search.verdicts)),
+                launch_mode=calibration.baseline.launch_mode,
             )
 
         try:

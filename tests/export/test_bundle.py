@@ -145,3 +145,15 @@ def test_a_failed_write_leaves_nothing(tmp_path):
         with pytest.raises(UserError):
             write_folder(tmp_path / "out", files)
         assert not list(tmp_path.iterdir())
+
+
+def test_the_readme_says_how_each_size_was_timed():
+    topology = Topology("sim", 1, 2)
+    workload = load_workload(EXAMPLES["gemm_reduce_scatter"], topology)
+    small = {"dims": {**workload.dims, "m": 2}, "error": "", "launch_mode": "replayed"}
+    summary = summary_on(topology) | {"dims": workload.dims, "extra_shapes": [small]}
+    summary["topology"]["nccl_settings"] = {"NCCL_CTA_POLICY": "2"}
+    record = ExportManifest(workload, "80", "NCCL 2.32.7")
+    readme = bundle(record, {1: lowered(workload, topology)}, summary)[0]["README.md"]
+    assert "| Timed | with plain launches. At m=2: replayed from CUDA graphs |" in readme
+    assert "| NCCL's settings | `NCCL_CTA_POLICY=2` |" in readme

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -55,11 +56,12 @@ class FakeJudge:
     def __exit__(self, *_: object) -> None:
         pass
 
-    def calibrate(self, baseline: Build, compute: Build | None) -> Calibration:
+    def calibrate(self, baseline: Build, compute: Build | None, mode=None) -> Calibration:
         if b"// does not fit" in baseline.library:
             raise UserError("the buffers do not fit")
         self.is_calibrated = True
         verdict = timed(BASELINE_MS, Random(0), noise=0)
+        verdict = replace(verdict, launch_mode=mode or verdict.launch_mode)
         return Calibration(f"HOME={os.environ['HOME']}", 4, verdict, 0.8, 1.34)
 
     def evaluate(self, build: Build, seed: int, confirm_above: float | None = None) -> Verdict:

@@ -41,9 +41,9 @@ class NodeJudge(FakeJudge):
         if any(each["broken"] for each in self._muster()):
             raise NodeError("host.cu, which ran on these nodes before, now fails")
 
-    def calibrate(self, baseline, compute):
+    def calibrate(self, baseline, compute, mode=None):
         self._require_healthy()
-        return super().calibrate(baseline, compute)
+        return super().calibrate(baseline, compute, mode)
 
     def evaluate(self, build, seed, confirm_above=None):
         assert build.key == os.environ["FAKE_ARCH"]

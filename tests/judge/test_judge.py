@@ -14,7 +14,7 @@ from cuco_ray.errors import UserError
 from cuco_ray.judge import Judge, LocalJudge, SimPrecheck
 from cuco_ray.judge.multinode.consensus import RunnerLost
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import Build, Stage, Status, Verdict
+from cuco_ray.records import Build, Calibration, Stage, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
 from tests.faults.catalogue import END, FAULTS, KERNELS, RIGHT
@@ -89,7 +89,9 @@ def test_only_a_first_rounds_deadlock_on_a_shared_gpu_is_tried_again(
             calls.append(method)
             if method == "examine" and calls.count(method) <= deadlocks:
                 raise RunnerLost(Status.DEADLOCK, "it waits", in_first_round)
-            return method == "examine" and Verdict(Status.VERIFIED, Stage.CHECK, False)
+            verdict = Verdict(Status.VERIFIED, Stage.CHECK, False)
+            calibration = Calibration("", 1, verdict, None, 0)
+            return {"examine": verdict, "calibrate": calibration}.get(method)
 
     with Judge(
         gemm_allgather(SIM), Topology("shared"), JudgeSettings(), 0, None, Stalling

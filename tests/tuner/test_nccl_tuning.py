@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from cuco_ray.config import load_config
 from cuco_ray.errors import UserError
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.topology import Topology
 from cuco_ray.tuner.nccl_tuning import tuned_environment
+from cuco_ray.tuner.resolve import resolve_config
 from cuco_ray.tuner.run import resume
 from cuco_ray.worker.context import EvalContext
 from cuco_ray.workload import load_workload
@@ -56,7 +58,7 @@ def test_the_winner_is_recorded_and_every_later_judge_has_it(search):
             opened.append(env := dict(self.topology.env))
 
             class Judge(FakeJudge):
-                def calibrate(self, baseline, compute):
+                def calibrate(self, baseline, compute, mode=None):
                     if "NCCL_MAX_CTAS" in env:
                         raise UserError("host.cu does not run")
                     found = super().calibrate(baseline, compute)
@@ -68,6 +70,7 @@ def test_the_winner_is_recorded_and_every_later_judge_has_it(search):
     summary, _ = search(*SHORT, "judge.tune_nccl=true", context=Tunable)
     config = yaml.safe_load((summary.folder / "config.yaml").read_text())
     assert config["topology"]["env"] == opened[-1] == COPY_ENGINES
+    assert summary.as_json()["topology"]["nccl_settings"] == COPY_ENGINES
     opened.clear()
     resume(summary.folder, ["search.generations=2"], backend=inline(Tunable))
     assert opened
@@ -75,6 +78,21 @@ def test_the_winner_is_recorded_and_every_later_judge_has_it(search):
     opened.clear()
     search(*SHORT, context=Tunable)
     assert not any(opened)
+
+
+@pytest.mark.parametrize(
+    ("topology", "tunes"),
+    [
+        (Topology("cluster"), True),
+        (Topology("cluster", time_sliced=True), False),
+        (Topology("shared"), False),
+        (Topology("sim"), False),
+    ],
+)
+def test_it_is_the_default_with_a_gpu_per_rank(topology, tunes):
+    context = EvalContext(load_workload(SHIFT, topology), topology, JudgeSettings(), 0)
+    config, _, _ = resolve_config(load_config(overrides=["proposer=template"]), context)
+    assert config.judge.tune_nccl is tunes
 
 
 @pytest.mark.slow

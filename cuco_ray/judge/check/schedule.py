@@ -24,6 +24,7 @@ class InjectedDelay:
 class Round:
     dims: Dims
     gated: bool = False
+    queued: bool = False  # the gate opens only when the host has enqueued the whole step
     replayed: bool = False
     hold: InjectedDelay | None = None
     values: InputDistribution = InputDistribution.USUAL

@@ -97,6 +97,7 @@ def _round(job: RoundJob) -> Any:
         after=_structs("CucoCopy", [copy._asdict() for copy in job.after]),
         after_count=len(job.after),
         gated=job.round.gated,
+        queued=job.round.queued,
         replayed=job.round.replayed,
         held_rank=hold.rank if hold and hold.rank is not None else -1,
         held_side=hold.side if hold and hold.side is not None else -1,

@@ -97,6 +97,7 @@ def platform(workload: Workload, topology: Topology, slot: NodeSlot | None = Non
         address=lambda array: array.data.ptr,
         needs_dry_run=partial(_needs_dry_run, has_own_gpu=topology.has_gpu_per_rank),
         stalls_at_new_shapes=lambda library: not topology.has_gpu_per_rank and _may_stall(library),
+        waits_on_host=lambda library: bool(_WAITS_ON_HOST.search(library)),
         hosted=processes.ranks,
         paging=paging if topology.has_gpu_per_rank else None,
         nccl=cuda.nccl_version,

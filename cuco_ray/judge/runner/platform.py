@@ -44,6 +44,7 @@ class Platform:
     bind: Callable[[bytes, int], bytes] = lambda library, node: library
     needs_dry_run: Callable[[bytes], bool] = lambda library: False  # see Harness.dry_run
     stalls_at_new_shapes: Callable[[bytes], bool] = lambda _: False  # in spite of dry runs
+    waits_on_host: Callable[[bytes], bool] = lambda _: False  # if the build shows it
     byte_scale: float = 1.0  # how many bytes at `dims` one byte at `timed_dims` stands for
     noisy: bool = True  # whether equal rounds can differ in time, so that many must be timed
     hosted: range | None = None  # the ranks that run in this process; None for all

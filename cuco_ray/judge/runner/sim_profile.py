@@ -26,7 +26,7 @@ _RATES = (
     *("clock_ghz", "sm_tensor_tflops", "sm_scalar_tflops", "sm_feed_gbytes", "sm_memory_gbytes"),
     *("sm_peer_gbytes", "memory_gbytes", "node_gbytes", "collective_node_gbytes"),
 )
-_DELAYS = ("launch_us", "proxy_us", "link_latency_us", "collective_us")
+_DELAYS = ("launch_us", "graph_launch_us", "proxy_us", "link_latency_us", "collective_us")
 _RANGES = {
     **_COUNTS,
     **dict.fromkeys(_RATES, (0.001, 1e6)),
@@ -49,7 +49,8 @@ def read_profile(name: str) -> dict[str, str | float]:
     if (document := read_yaml(path)) is None:
         raise UserError(f"{path} is empty. Start from a copy of {_PROFILES / 'h100.yaml'}.")
     keys = ("name", *_RANGES)
-    entries = document.mapping(keys, required=keys)
+    entries = document.mapping(keys, required=[key for key in keys if key != "graph_launch_us"])
+    entries = {"graph_launch_us": entries["launch_us"], **entries}
     return {"name": entries["name"].text(), **{key: _number(key, entries[key]) for key in _RANGES}}
 
 

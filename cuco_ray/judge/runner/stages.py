@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import median
+from typing import NamedTuple
 
 from cuco_ray.errors import UserError
 from cuco_ray.judge import stats
@@ -17,6 +18,7 @@ from cuco_ray.judge.check.reference import Oracle
 from cuco_ray.judge.check.schedule import Round, RoundSchedule, describe_dims
 from cuco_ray.judge.check.truth import GroundTruth
 from cuco_ray.judge.check.values import InputDistribution
+from cuco_ray.judge.graph_replay import HostTimes
 from cuco_ray.judge.multinode.process_group import ProcessGroup
 from cuco_ray.judge.preflight import probe, transfers
 from cuco_ray.judge.preflight.fabric import NcclCapabilities
@@ -24,7 +26,7 @@ from cuco_ray.judge.runner.abi import RanksAborted, RoundTiming
 from cuco_ray.judge.runner.harness import Harness, RoundResult
 from cuco_ray.judge.runner.platform import Platform
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import ALWAYS, Build, Calibration, Stage, Status, Verdict
+from cuco_ray.records import ALWAYS, Build, Calibration, LaunchMode, Stage, Status, Verdict
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 from cuco_ray.workload.expressions import evaluate
@@ -34,6 +36,13 @@ _STEADY_ROUNDS = 2  # enough where equal rounds take equal time
 # Events on two streams are stamped a little apart even when both are idle.
 _USUAL_OVERRUN_MS, _WORST_OVERRUN_MS = 0.05, 1.0
 _MOST_LEAKED_BYTES = 1 << 30
+
+
+class _Turn(NamedTuple):
+    """One side of a timing."""
+
+    program: int
+    replayed: bool = False
 
 
 class StageRunner:
@@ -58,7 +67,7 @@ class StageRunner:
         self._peak_flops, self._peak_bytes = map(max, zip(*peaks, strict=True))
         self._schedule = RoundSchedule.of(workload, platform.timed_dims)
         self._hold_ms = 0.0  # longer than a whole step of the present candidate
-        self._stage = Stage.CHECK
+        self._stage, self._mode = Stage.CHECK, LaunchMode.PLAIN
         self._admitted: list[Dims] = []  # the implied shapes whose bounds are known
         self._soaked: dict[str, list[Dims]] = {}  # where this runner has confirmed each build
         self._taken_at_first = 0  # after the first candidate, which warms much up
@@ -95,7 +104,7 @@ class StageRunner:
         shapes = tuple(self._schedule.shapes())
 
         self._harness.step_s = first.ms / 1e3  # roughly, at first
-        (timings,) = self._time([self._baseline], self._settings.time_rounds)
+        (timings,) = self._time([_Turn(self._baseline)], self._settings.time_rounds)
         self._harness.step_s = stats.step_ms(timings) / 1e3
         if self._topology.nodes == 1:
             sent = 0  # there is no wire
@@ -103,7 +112,7 @@ class StageRunner:
             sent = evaluate(declared, self._workload.dims)
         waits = self._harness.waits(self._baseline)
         verdict = replace(
-            self._verified(build, timings, timings), waits=waits, spans=self._harness.spans()
+            self._verified(build.notes, timings, timings), waits=waits, spans=self._harness.spans()
         )
         group, link_ms = self._harness.group, sent / self._topology.link_bytes_per_ms
         return Calibration(
@@ -113,6 +122,17 @@ class StageRunner:
             None,
             link_ms,
         )
+
+    def time_host_replayed(self) -> HostTimes | None:
+        """None if host.cu waits on the host. Raises UserError if a graph makes it wrong."""
+        if self._platform.waits_on_host(self._baseline_library):
+            return None
+        turns = [_Turn(self._baseline), _Turn(self._baseline, replayed=True)]
+        try:
+            both = self._time(turns, self._settings.time_rounds, checked=self._baseline)
+        except WrongResult as wrong:
+            raise UserError(str(wrong)) from None
+        return HostTimes(*(self._verified((), rounds, rounds) for rounds in both))
 
     def admit_implied(self, dims: Dims) -> None:
         """Raises UserError if host.cu is wrong at this shape, which the workload does not list."""
@@ -127,11 +147,12 @@ class StageRunner:
         """The rounds with these values that a candidate got, unchecked."""
         self._run_unusual(self._baseline, values, seed, confirming, checked=False)
 
-    def time_unchecked(self, build: Build) -> float:
+    def time_unchecked(self, build: Build, mode: LaunchMode = LaunchMode.PLAIN) -> float:
         """For a program that is not meant to give the workload's results."""
+        self._mode = mode
         with self._loaded(build, self._seed) as program:
-            self._take_turns([program], 1, None)  # alone at first, as in the check
-            _, timings = self._time([self._baseline, program], self._settings.time_rounds)
+            self._take_turns([_Turn(program)], 1, None)  # alone at first, as in the check
+            _, timings = self._time(self._turns(build, program), self._settings.time_rounds)
         return stats.step_ms(timings)
 
     def examine(
@@ -142,8 +163,10 @@ class StageRunner:
         confirm_above: float | None,
         unfit: Collection[InputDistribution] = (),
         implied: Sequence[Dims] = (),
+        mode: LaunchMode = LaunchMode.PLAIN,
     ) -> Verdict:
         """host.cu does not survive the values in `unfit`, and is right at the `implied` shapes."""
+        self._mode = mode
         if build.baseline or self._platform.stalls_at_new_shapes(build.library):
             implied = ()
         self._enter(Stage.CHECK)
@@ -350,37 +373,44 @@ class StageRunner:
         return timings
 
     def _measure(self, build: Build, program: int, rounds: int) -> Verdict:
-        baseline, candidate = self._time([self._baseline, program], rounds, checked=program)
+        baseline, candidate = self._time(self._turns(build, program), rounds, checked=program)
         self._require_possible(candidate)
         waits, slowest = self._harness.waits(program), stats.slowest_rank(candidate)
         spans = tuple(span for span in self._harness.spans() if span.rank == slowest)
-        return replace(self._verified(build, baseline, candidate), waits=waits, spans=spans)
+        verdict = self._verified(build.notes, baseline, candidate)
+        return replace(verdict, waits=waits, spans=spans, launch_mode=self._mode)
+
+    def _turns(self, build: Build, program: int) -> list[_Turn]:
+        """host.cu's and the build's. Another baseline is launched as host.cu is."""
+        host = self._mode is LaunchMode.REPLAYED
+        own = host if build.baseline else self._mode is not LaunchMode.PLAIN
+        return [_Turn(self._baseline, host), _Turn(program, own)]
 
     def _time(
-        self, programs: list[int], rounds: int, checked: int | None = None
+        self, turns: list[_Turn], rounds: int, checked: int | None = None
     ) -> Sequence[stats.Rounds]:
-        """Each program's milliseconds by round and rank. The first is the baseline."""
+        """Each turn's milliseconds by round and rank. The first is the baseline."""
         if not self._platform.noisy:
-            return self._take_turns(programs, min(rounds, _STEADY_ROUNDS), checked)
+            return self._take_turns(turns, min(rounds, _STEADY_ROUNDS), checked)
         usual_ms = 1e3 * self._harness.step_s or math.inf
-        return stats.undisturbed(lambda: self._take_turns(programs, rounds, checked), usual_ms)
+        return stats.undisturbed(lambda: self._take_turns(turns, rounds, checked), usual_ms)
 
     def _take_turns(
-        self, programs: list[int], rounds: int, checked: int | None
+        self, turns: list[_Turn], rounds: int, checked: int | None
     ) -> Sequence[stats.Rounds]:
-        timed = Round(self._schedule.full, gated=True)
-        turns = [(program, timed) for _ in range(rounds) for program in programs]
-        timings: dict[int, list[RoundTiming]] = {program: [] for program in programs}
+        timed = Round(self._schedule.full, gated=True, queued=True)
+        each = [(turn.program, replace(timed, replayed=turn.replayed)) for turn in turns]
+        timings: dict[_Turn, list[RoundTiming]] = {turn: [] for turn in turns}
         # Beside a candidate, the baseline needs no inputs of its own.
-        trusted = self._baseline if len(programs) > 1 else None
-        for batch in self._harness.run(turns, hostile=False, trusted=trusted):
+        trusted = self._baseline if turns[-1].program != self._baseline else None
+        for batch in self._harness.run(each * rounds, hostile=False, trusted=trusted):
             for result in batch:
                 if result.program == checked:
                     self._checker.inspect(result)
-                timings[result.program].append(result.timing)
+                timings[_Turn(result.program, result.round.replayed)].append(result.timing)
         if checked is not None:
-            _require_joined(timings[checked])
-        return [[timing.ms for timing in timings[program]] for program in programs]
+            _require_joined(timings[turns[-1]])
+        return [[timing.ms for timing in timings[turn]] for turn in turns]
 
     def _require_possible(self, rounds: stats.Rounds) -> None:
         workload = self._workload.as_written()  # a candidate may do fewer flops than host.cu
@@ -394,12 +424,14 @@ class StageRunner:
                     f"needs {least_ms:.4g} ms. Its work was done outside the timed stream."
                 )
 
-    def _verified(self, build: Build, baseline: stats.Rounds, candidate: stats.Rounds) -> Verdict:
+    def _verified(
+        self, notes: Sequence[str], baseline: stats.Rounds, candidate: stats.Rounds
+    ) -> Verdict:
         return Verdict(
             Status.VERIFIED,
             self._stage,
             self._topology.simulated,
-            message="; ".join((*build.notes, *self._notes)),
+            message="; ".join((*notes, *self._notes)),
             ms=stats.step_ms(candidate),
             baseline_ms=stats.step_ms(baseline),
             speedup=stats.speedup(baseline, candidate),

@@ -71,6 +71,7 @@ struct CucoRound {
   const CucoCopy* after;
   int after_count;
   bool gated;  // the ranks start the step together; otherwise nothing aligns them
+  bool queued;  // the gate waits a little for the host, so that its calls are not timed
   bool replayed;  // from a graph, captured once a batch for each program and shape
   int held_rank;  // -1 for none
   int held_side;  // -1 holds the rank's stream; otherwise that side stream, as the step starts

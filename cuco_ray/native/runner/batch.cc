@@ -9,6 +9,7 @@ namespace cuco::runner {
 namespace {
 
 constexpr double kTraceLeadMs = 2;
+constexpr double kMostQueuingMs = 2;  // a step that waits on the host is never wholly enqueued
 // A rank that fills its launch queue blocks inside the driver, where it can hold up the link.
 constexpr int kMostLaunchesInFlight = 384;
 
@@ -99,7 +100,7 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
   enqueue_moves(round.before, round.before_count, ctx_.rank, ctx_.sm_count, stream);
   // The host gets a lead, as it has in a batch of timed rounds.
   if (ctx_.timer.is_armed()) enqueue_hold(kTraceLeadMs, stream);
-  if (round.gated) pass_gate();
+  if (round.gated) pass_gate(round.queued);
   if (ctx_.timer.is_armed()) ctx_.timer.start(stream);
   marks.start = mark(stream);
   if (held && round.held_side >= 0) {
@@ -121,13 +122,19 @@ void Batch::enqueue(const CucoRound& round, Marks& marks) {
     if (marks.side_streams >> i & 1) marks.side_end[i] = mark(ctx_.side_streams[i]);
   }
   marks.end = mark(stream);
+  *ctx_.steps_enqueued = *ctx_.steps_enqueued + 1;
   enqueue_moves(round.after, round.after_count, ctx_.rank, ctx_.sm_count, stream);
   CUCO_CHECK(cudaGetLastError);
 }
 
-void Batch::pass_gate() {
+void Batch::pass_gate(bool queued) {
   // On the host first: a rank that is still in its last step may be waiting for an idle device.
   threads_.meet();
+  // Or a short step's time would be the host's: the threads wake from that meeting one by one, and
+  // on one GPU they then take turns in the driver.
+  if (queued) {
+    enqueue_await_host(ctx_.steps_enqueued, *ctx_.steps_enqueued + 1, kMostQueuingMs, ctx_.stream);
+  }
   // A word of memory aligns the ranks of one GPU. Between GPUs and nodes it takes NCCL.
   if (!ctx_.placement.emulated) ctx_.enqueue_rendezvous();
   const uint64_t everyone = ctx_.placement.emulated ? ++gates_ * ctx_.world : 0;

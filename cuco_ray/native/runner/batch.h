@@ -40,7 +40,7 @@ class Batch {
   void capture_graphs();
   void await_room();
   void enqueue(const CucoRound& round, Marks& marks);
-  void pass_gate();
+  void pass_gate(bool queued);
   cudaEvent_t mark(cudaStream_t stream);
   CucoRoundTiming read(const Marks& marks) const;
 

@@ -46,6 +46,11 @@ __global__ void hold(uint64_t ns) {
   }
 }
 
+__global__ void await_host(const volatile uint64_t* word, uint64_t value, uint64_t ns) {
+  for (const uint64_t end = now() + ns; *word < value && now() < end;) {
+  }
+}
+
 __global__ void gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns) {
   if (everyone) atomicAdd(arrivals, 1);
   while (everyone && *static_cast<volatile unsigned long long*>(arrivals) < everyone) {
@@ -75,6 +80,11 @@ void enqueue_copy(void* dst, const void* src, size_t bytes, cudaStream_t stream)
 }
 
 void enqueue_hold(double ms, cudaStream_t stream) { hold<<<1, 1, 0, stream>>>(ms * 1e6); }
+
+void enqueue_await_host(const volatile uint64_t* word, uint64_t value, double ms,
+                        cudaStream_t stream) {
+  await_host<<<1, 1, 0, stream>>>(word, value, ms * 1e6);
+}
 
 void enqueue_gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns,
                   cudaStream_t stream) {

@@ -19,6 +19,10 @@ void enqueue_copy(void* dst, const void* src, size_t bytes, cudaStream_t stream)
 
 void enqueue_hold(double ms, cudaStream_t stream);
 
+// Waits until the host has set `word`, which is mapped, to `value` or more; but for `ms` at most.
+void enqueue_await_host(const volatile uint64_t* word, uint64_t value, double ms,
+                        cudaStream_t stream);
+
 // Counts this rank in, and waits until `arrivals` has reached `everyone`. Notes when it did.
 // With `everyone` 0 it only notes the time.
 void enqueue_gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns,

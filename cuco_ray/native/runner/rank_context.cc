@@ -33,6 +33,13 @@ Watch make_watch(double deadline_s) {
   return watch;
 }
 
+uint64_t* make_mapped_word() {
+  uint64_t* word;
+  CUCO_CHECK(cudaHostAlloc, &word, sizeof *word, cudaHostAllocMapped);
+  *word = 0;
+  return word;
+}
+
 }  // namespace
 
 RankContext::RankContext(const CucoGroup& group, const RankPlacement& placement, int rank)
@@ -51,6 +58,7 @@ RankContext::RankContext(const CucoGroup& group, const RankPlacement& placement,
   for (cudaEvent_t& event : events) {
     CUCO_CHECK(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
   }
+  steps_enqueued = make_mapped_word();
   warm_up();
   watch = make_watch(group.wait_deadline_s);
   CUCO_CHECK(cudaMalloc, &wait_log, sizeof *wait_log);
@@ -72,6 +80,7 @@ RankContext::RankContext(const CucoGroup& group, const RankPlacement& placement,
 }
 
 void RankContext::warm_up() const {
+  enqueue_await_host(steps_enqueued, 0, 0, stream);
   for (cudaStream_t side : side_streams) {
     enqueue_hold(0.05, stream);
     CUCO_CHECK(cudaEventRecord, events[0], stream);

@@ -55,6 +55,7 @@ struct RankContext {
   Watch watch;
   WaitLog* wait_log;  // what watch.log is in a traced round
   EventTimer timer;
+  volatile uint64_t* steps_enqueued;  // mapped host memory
   // For any thread to read: the library call that the step is in, and how many it has made.
   std::atomic<const char*> host_call = nullptr;
   std::atomic<int> calls_made = 0;

@@ -59,6 +59,7 @@ void Profile::read(const CucoGroup& group) {
   node_byte = per_byte("node_gbytes");
   link_byte = number("byte_scale") * 8e3 / group.link_gbps;
   launch = number("launch_us") * kUs;
+  graph_launch = number("graph_launch_us") * kUs;
   link_latency = number("link_latency_us") * kUs;
   proxy = number("proxy_us") * kUs;
   blas_idle_sms = number("blas_idle_sms");

@@ -27,7 +27,7 @@ struct Profile {
   double flops_per_fed_byte;  // what a tile must do with each byte to keep the tensor cores busy
   double sm_byte, sm_peer_byte;  // one SM's loads and stores, on its own GPU and on a peer
   double memory_byte, node_byte, link_byte;  // the rank's memory, its NVLink and its wire
-  Time launch, link_latency, proxy;
+  Time launch, graph_launch, link_latency, proxy;
   int blas_idle_sms;
 
   int collective_blocks;

@@ -84,8 +84,12 @@ void RankContext::submit(Stream& stream, Stream::Command work) {
     fail(kCucoContract, kNoGraph, "it uses side stream ", stream.index - 1,
          " without forking it from r.stream. Call r.order(r.stream, side) first");
   }
+  // A graph's first node waits for the graph's own launch.
+  const bool follows_a_node = capturing_ && stream.history != History{1};
+  const Time gap = follows_a_node ? profile.graph_launch : profile.launch;
   ++stream.history[stream.index];
-  const auto start = [this, &stream, work](const ordering::Submission& submission, Action done) {
+  const auto start = [this, &stream, work, gap](const ordering::Submission& submission,
+                                                Action done) {
     const auto begin = [this, &stream, work, submission, done] {
       here = this;
       ++stream.started;
@@ -94,7 +98,7 @@ void RankContext::submit(Stream& stream, Stream::Command work) {
     };
     // In a gated round a side stream always lags, so that the judge sees one that is not joined.
     const bool lags = stream.index > 0 && round && round->gated;
-    rng.one_in(lags ? 1 : 6) ? timeline.stall(begin) : timeline.after(profile.launch, begin);
+    rng.one_in(lags ? 1 : 6) ? timeline.stall(begin) : timeline.after(gap, begin);
   };
   issue([this, &stream, start, site = ordering::host_site()] {
     ++stream.submitted;
