@@ -26,6 +26,7 @@ from cuco_ray.workload import Workload
 _EVERYWHERE = {
     "CUDA_MODULE_LOADING": "EAGER",  # a lazy load can wait for ever behind a spinning kernel
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",  # streams that share a queue block each other
+    "CUPY_NVRTC_USE_PCH": "1",  # a first run compiles the checks' kernels three times as fast
     "CUPY_TF32": "0",  # the reference must be more precise than what it judges
 }
 _ON_ONE_GPU = {
