@@ -22,7 +22,7 @@ from cuco_ray.search.selection import (
 )
 from cuco_ray.search.settings import SearchSettings
 from cuco_ray.search.variation import Genome
-from cuco_ray.space import Directive, Layout, StrategySpace
+from cuco_ray.space import DIMENSIONS, Directive, Layout, StrategySpace
 
 HOST = 0
 """The id of host.cu, which is the parent for as long as nothing else is verified."""
@@ -63,7 +63,7 @@ class Search(ABC):
             self._sampler.spaces, self._sampler.tried, Random(settings.seed)
         )
         self.best_uncompressed = 0.0
-        self.fruitless = 0  # attempts bred or written since the last gain
+        self.fruitless = 0  # attempts since the last gain, but for presets and most knob tuning
 
     def seeds(self, first_id: int) -> list[Plan]:
         """The plans of generation 0, numbered from `first_id`. Called once, first."""
@@ -91,6 +91,7 @@ class Search(ABC):
             genome, island = move.step.genome, move.parent.island
             island = self._next_island(Plan) if island is None else island
             self.descent.expect(move)
+            self.fruitless += _has_only_knobs(self._sampler.spaces[genome.strategy])
             self._admit(id, genome, island, [move.parent])
             return Plan(id, generation, island, (move.parent.id,), *genome)
         island = self._next_island(Plan)
@@ -255,6 +256,11 @@ def keep(member: Individual, population: list[Individual]) -> None:
         population.append(member)
         population.sort(key=lambda other: -other.fitness)
         del population[KEPT:]
+
+
+def _has_only_knobs(space: StrategySpace) -> bool:
+    """Then the descent covers all of it, and breeding has nothing new to try."""
+    return all(gene == "compression" or gene not in DIMENSIONS for gene in space.free_genes)
 
 
 def _ids(members: Sequence[Individual]) -> tuple[int, ...]:

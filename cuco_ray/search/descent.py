@@ -14,7 +14,7 @@ from cuco_ray.search.selection import Individual
 from cuco_ray.search.variation import Genome
 from cuco_ray.space import DIMENSIONS, Directive, StrategySpace, Value
 
-_REAL_GAIN = 1.01  # a centre moves only for more than this, or noise would keep it moving
+_REAL_GAIN = 1.02  # a centre moves only for more than this, or noise would keep it moving
 _REAL_LOSS = 0.97  # a change that left less of the speedup is not tried from a later centre
 # How many variants are tuned, and the share of the best speedup that they must have reached.
 _PLAIN_TUNED, _PLAIN_SHARE = 3, 0.8
@@ -43,6 +43,7 @@ class _Step(NamedTuple):
     genome: Genome
     change: Change
     is_coarse: bool  # knobs with the same values, such as one for each call site, move together
+    direction: int = 0  # up or down the knobs' values
 
 
 @dataclass(eq=False)
@@ -94,6 +95,8 @@ class CoordinateDescent:
         variant = self._variants.setdefault(_key(genome), _Variant(member))
         if member.fitness > _REAL_GAIN * variant.centre.fitness:
             variant.centre, variant.steps = member, None
+        elif move and move.parent is variant.centre and move.step.change not in variant.losses:
+            self._cross_plateau(variant, move.step)
         if len(self._variants) > _VARIANTS_KEPT:
             spare = (key for key, v in self._variants.items() if v not in self._leaders())
             del self._variants[min(spare, key=lambda key: self._variants[key].centre.fitness)]
@@ -125,6 +128,14 @@ class CoordinateDescent:
     @property
     def is_finished(self) -> bool:
         return not self._pending and self.next_move() is None
+
+    def _cross_plateau(self, variant: _Variant, tie: _Step) -> None:
+        """A step that changed nothing is followed by another in its direction."""
+        if tie.direction and tie.is_coarse and variant.steps is not None:
+            space, knobs = self._spaces[tie.genome.strategy], [knob for knob, _ in tie.change]
+            if found := _nearest_step(space, tie.genome.directive, knobs, tie.direction):
+                further = tie._replace(genome=Genome(space.name, found[0]), change=found[1])
+                variant.steps.append(further)
 
     def _ranked(self, compressed: bool) -> list[_Variant]:
         kind = (v for k, v in self._variants.items() if (k.compression != "none") == compressed)
@@ -192,7 +203,7 @@ def _steps(space: StrategySpace, centre: Genome) -> Iterator[_Step]:
     for knobs, is_coarse in coarse + fine:
         for direction in (1, -1):
             if found := _nearest_step(space, directive, knobs, direction):
-                yield _Step(Genome(space.name, found[0]), found[1], is_coarse)
+                yield _Step(Genome(space.name, found[0]), found[1], is_coarse, direction)
     for compression in space.choices["compression"]:
         is_useful = compression == "none" or space.layout.nodes > 1
         if is_useful and (other := directive.with_genes({"compression": compression})) in space:

@@ -10,7 +10,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from cuco_ray.records import Speedup, Verdict
 from cuco_ray.search.ranking import fitness
 
-_MOST_HEATS = 2  # unless none of their finalists passes
+_MOST_HEATS = 2  # full ones, unless none of their finalists passes
+_WITHIN_REACH = 0.95  # of the best first timing; noise does not explain a wider gap
 
 Confirm = Callable[[int], Awaitable[Verdict]]
 """Measures the candidate with this id afresh."""
@@ -29,13 +30,14 @@ async def choose_winner(
     """
     waiting = [entry for entry in _ranking(verdicts) if entry[1] > 1 + min_gain]
     fresh: dict[int, Verdict] = {}
-    heats = 0
+    places = _MOST_HEATS * finalists
     while waiting:
-        heats += 1
-        heat, waiting = [id for id, _ in waiting[:finalists]], waiting[finalists:]
+        least = _WITHIN_REACH * waiting[0][1]
+        heat = [id for id, speedup in waiting[:finalists] if speedup >= least]
+        waiting, places = waiting[len(heat) :], places - len(heat)
         fresh |= zip(heat, await asyncio.gather(*map(measure or confirm, heat)), strict=True)
         leader = max((speedup for _, speedup in _ranking(fresh)), default=0.0)
-        if heats < _MOST_HEATS and waiting and waiting[0][1] > leader * (1 + min_gain):
+        if places > 0 and waiting and waiting[0][1] > leader * (1 + min_gain):
             continue  # these finalists' first figures flattered them
         found, fresh = await _first_to_pass(fresh, confirm), {}
         if found:

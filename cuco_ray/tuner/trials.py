@@ -132,8 +132,8 @@ class TrialStore:
             is_holder = any(holder and holder.candidate.id == id for holder in holders)
             return await confirm(id, ALWAYS if is_holder else IN_A_HEAT)
 
-        async def choose(kinds: Container[_Kind]) -> int | None:
-            settings = self._config.search.finalists, self._config.judge.min_gain
+        async def choose(kinds: Container[_Kind], finalists: int) -> int | None:
+            settings = finalists, self._config.judge.min_gain
             winner = await choose_winner(self._fastest(kinds), confirm, *settings, measure)
             before = self._recorder.outcome  # without any that these finals have rejected
             holder = before.best if _Kind.COMPRESSED in kinds else before.best_uncompressed
@@ -142,9 +142,11 @@ class TrialStore:
         async with asyncio.TaskGroup() as tasks:
             baselines = self._fastest({_Kind.BASELINE})
             overlapped = tasks.create_task(first_confirmed(baselines, confirm))
-            best = plain = await choose({_Kind.PLAIN, _Kind.COMPRESSED})
+            best = plain = await choose(
+                {_Kind.PLAIN, _Kind.COMPRESSED}, self._config.search.finalists
+            )
             if best is not None and self._latest[best].kind is _Kind.COMPRESSED:
-                plain = await choose({_Kind.PLAIN})
+                plain = await choose({_Kind.PLAIN}, finalists=1)
                 best = self._faster(plain, best)
         return RunOutcome(
             self._result(best), self._result(plain), self._result(overlapped.result())

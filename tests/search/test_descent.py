@@ -1,5 +1,6 @@
 """The order in which a search spends its attempts, and when it stops."""
 
+import re
 from collections import deque
 from dataclasses import replace
 from math import log2
@@ -38,11 +39,11 @@ def true_ms(plan):
     return ms * (0.85 if genes["compression"] == "lossless" else 1)
 
 
-def tune(floor_ms=0.5, source=SCHEDULE, ms_of=true_ms, seed=0):
+def tune(floor_ms=0.5, source=SCHEDULE, ms_of=true_ms, seed=0, patience=8):
     """As a run with default settings does. Returns the plans, and why it stopped."""
     spaces = [strategy_space(name, source, LAYOUT) for name in BEST_MS]
     search = Islands(spaces, SearchSettings(seed=seed), LAYOUT)
-    rule, plans = EarlyStop(BASELINE_MS / floor_ms, patience=8), search.seeds(first_id=1)
+    rule, plans = EarlyStop(BASELINE_MS / floor_ms, patience), search.seeds(first_id=1)
     in_flight, random = deque(plans), Random(seed)
     while len(plans) < 200:
         while in_flight and (len(in_flight) >= 12 or search.awaits_verdict or rule.reason(search)):
@@ -108,6 +109,23 @@ def test_a_value_that_a_rule_forbids_is_stepped_over():
     source = SCHEDULE.replace("};", "  // require: gather_chunks != 8\n};")
     plans, _ = tune(floor_ms=1.47, source=source)
     assert fastest(plans, "none").directive.genes["gather_chunks"] == 16
+
+
+def test_a_plateau_is_crossed():
+    def ms_of(plan):
+        return BEST_MS[plan.strategy] * (0.7 if plan.directive.genes["gather_chunks"] == 32 else 1)
+
+    plans, _ = tune(floor_ms=1.05, ms_of=ms_of)
+    assert min(map(ms_of, plans)) == 1.5 * 0.7
+    assert len({str(p.directive.dimensions | {"compression": None}) for p in plans}) == 1
+
+
+def test_the_tuning_of_strategies_that_have_only_knobs_counts_towards_the_patience():
+    pinned = re.sub(r"(= (?:cuco::\w+::)?(\w+);)\n", r"\1  // one of: \2\n", SCHEDULE)
+    plans, reason = tune(source=pinned)
+    assert "gained nothing" in reason
+    assert true_ms(fastest(plans, "lossless")) == 1.5 * 0.85
+    assert len(plans) < len(tune(source=pinned, patience=0)[0]) + 8
 
 
 def test_it_stops_when_everything_is_rejected():

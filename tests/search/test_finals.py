@@ -33,7 +33,11 @@ def test_the_baseline_is_kept_when_every_candidate_is_slower():
 
 
 def test_the_winner_is_measured_once_more_after_it_was_chosen():
-    assert finals([2.0, 1.5, 1.8, 2.2], Random(0)) == (1, [1, 2, 0, 1])
+    assert finals([1.56, 1.5, 1.53, 1.57], Random(0), noise=0.001) == (1, [1, 2, 0, 1])
+
+
+def test_a_candidate_far_behind_the_leader_is_not_timed_again():
+    assert finals([2.0, 1.5, 1.8, 2.2], Random(0)) == (1, [1, 1])
 
 
 def test_finalists_that_fail_their_soak_make_way():
