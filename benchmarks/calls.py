@@ -61,13 +61,13 @@ class Calls:
     def compare(self, call: str, size: int) -> list[Outcome]:
         """`size` is the bytes of the call's `count` argument."""
         dims = {**self._workload.dims, "call": CALLS.index(call), "n": size // self._value_bytes}
-        round_ = Round(dims, gated=True)
+        round_ = Round(dims, gated=True, queued=True)
         inputs = self._oracle.inputs(self._rng, dims)
         firsts, sent = [RoundResult(program, round_, inputs) for program in self._programs], []
         for result in firsts:  # alone, because NCCL may connect
             self._harness.run_batch([result], hostile=False)
             sent.append(self._harness.link_bytes)
-        same = [_left_the_same(result, firsts[0]) for result in firsts]
+        same = [left_the_same(result, firsts[0]) for result in firsts]
         del firsts
         timings = []
         for _ in range(1 if self._simulated else 21 if size < 32 << 20 else 7):
@@ -102,6 +102,6 @@ def _workload(topology: Topology, dtype: str, count: int) -> Workload:
     return Workload("calls", dims, (dims | {"call": 1},), dims, buffers, host)
 
 
-def _left_the_same(one: RoundResult, other: RoundResult) -> bool:
+def left_the_same(one: RoundResult, other: RoundResult) -> bool:
     ranks = zip(one.left, other.left, strict=True)
     return all(bool((left[name] == right[name]).all()) for left, right in ranks for name in left)

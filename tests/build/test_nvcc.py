@@ -32,7 +32,7 @@ def test_the_runner_builds_with_both_plugins():
     }
 
 
-@pytest.mark.parametrize("name", ["link.cu", "tile_gemm.cu"])
+@pytest.mark.parametrize("name", ["link.cu", "small_messages.cu", "tile_gemm.cu"])
 def test_a_benchmark_builds(name):
     build = Compiler(TARGET).compile((BENCHMARKS / name).read_text())
     assert "cuco_step" in exports(build.library)
