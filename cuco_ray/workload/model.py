@@ -81,9 +81,10 @@ class Cost:
 
     flops: str | None = None
     link_bytes: str | None = None  # None: what host.cu is seen to send
-    # These two are only ever derived.
+    # These are only ever derived.
     exchanged_bytes: str | None = None  # sent to any rank
     tables: tuple[str, ...] = ()  # the buffers in which addresses follow the data
+    access_scales: tuple[tuple[str, int], ...] = ()  # see judge/recording/accesses.py
 
 
 @dataclass(frozen=True)

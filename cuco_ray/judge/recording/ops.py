@@ -7,6 +7,7 @@ from dataclasses import replace
 from cuco_ray import ir
 from cuco_ray.ir import ByteRange, CallSite, KernelFootprint, Op, OpKind
 from cuco_ray.ir.fitting import variables_of
+from cuco_ray.judge.recording.accesses import accesses_of, accesses_per_ms
 from cuco_ray.judge.recording.growth import flops_of, growth_of
 from cuco_ray.judge.recording.trace import RawOp, Trace
 from cuco_ray.judge.runner.sim_profile import read_profile
@@ -44,6 +45,7 @@ class GraphBuilder:
         profile = read_profile(topology.profile)
         sms = min(float(profile["sm_count"]), workload.limits.sms or float("inf"))
         self._flops_per_ms = sms * float(profile["sm_tensor_tflops"]) * 1e9
+        self.accesses_per_ms = accesses_per_ms(sms, float(profile["clock_ghz"]))
         self._bytes_per_ms = float(profile["memory_gbytes"]) * 1e6
         self._node_bytes_per_ms = float(profile["node_gbytes"]) * 1e6
         self._sizes = {b.name: b.bytes_at(workload.dims) for b in workload.buffers}
@@ -63,7 +65,7 @@ class GraphBuilder:
         for raw in ranks:
             ops.append(own := tuple(self._ops(raw)))
             pairs = zip(own, raw, strict=True)
-            unseen.append(sum(op.ms - _ms(each) for op, each in pairs if each.get("stopped")))
+            unseen.append(sum(op.ms - _ms(each) for op, each in pairs if op.launch))
             compute.append(_busy_ms(e for e in raw if e["kind"] != "collective") + unseen[-1])
             link, node = (sum(e.get(key, 0) for e in raw) for key in ("link_bytes", "node_bytes"))
             link_ms = link / self._topology.link_bytes_per_ms
@@ -110,12 +112,15 @@ class GraphBuilder:
 
     def _kernel(self, op: Op, raw: RawOp, rank: Sequence[RawOp]) -> Op:
         launch, dims = self._timed.launch_of(raw), self._workload.dims
-        if raw["stopped"]:  # its sample says too little, so smaller shapes stand in
+        if raw.get("measured_alone"):
+            op = replace(op, ms=max(op.ms, op.bytes / self._bytes_per_ms))
+        elif raw["stopped"]:  # its sample says too little, so smaller shapes stand in
             size = growth_of(self._complete, raw["place"], lambda each: each["bytes"]).at(dims)
             if flops := self._flops(raw, rank):
                 size = 0  # the simulator's small tiles load far more than the GPU's
             ms = max(size / self._bytes_per_ms, flops / self._flops_per_ms)
             op = replace(op, bytes=round(size), ms=max(ms, op.ms))
+        op = replace(op, ms=max(op.ms, accesses_of(raw) / self.accesses_per_ms))
         whole = self._kernels[op.site].whole
         if whole is None:
             everything = tuple(ByteRange(name, 0, size) for name, size in self._sizes.items())

@@ -73,7 +73,7 @@ def _run(
     data: PerRank | None = None,
 ) -> Trace:
     recorder = ctypes.CDLL(str(platform.runtime), ctypes.RTLD_GLOBAL)
-    flags = map(ctypes.c_bool, (probe.sampled, probe.no_blocks))
+    flags = map(ctypes.c_bool, (probe.sampled, probe.no_blocks, probe.one_block))
     recorder.cuco_record(*flags, ctypes.c_uint64(probe.resized), probe.grid_x)
     sizes = {buffer.name: buffer.bytes_at(probe.dims) for buffer in workload.buffers}
     try:

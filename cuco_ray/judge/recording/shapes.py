@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 
 from cuco_ray.workload import Dims, Workload
-from cuco_ray.workload.expressions import ExpressionError, evaluate
+from cuco_ray.workload.expressions import ExpressionError, evaluate, names_in
 
 _TRIES = 200
 
@@ -40,8 +40,14 @@ class ShapeSpace:
         return sizes[max(0, min(len(sizes) - 1, round((size - sizes.start) / sizes.step)))]
 
     def halved(self, dims: Dims, name: str) -> Dims | None:
-        smaller = {**dims, name: self.nearest(name, dims[name] / 2)}
-        return smaller if smaller[name] < dims[name] and self.allows(smaller) else None
+        """If need be, along with the dims that `require` ties to it, as a capacity's counts."""
+        rules = [names_in(rule) & self.ranges.keys() for rule in self._workload.require]
+        tied = {name}.union(*(names for names in rules if name in names))
+        for names in ({name}, tied):
+            smaller = {**dims, **{each: self.nearest(each, dims[each] / 2) for each in names}}
+            if smaller[name] < dims[name] and self.allows(smaller):
+                return smaller
+        return None
 
     def small(self, count: int, elements: int) -> list[Dims]:
         """About so many in a buffer. Dims are unrelated, so that only true formulas fit them."""

@@ -12,7 +12,7 @@ from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.toolchain import RECORDED, ToolError, naming
 from cuco_ray.errors import UserError
 from cuco_ray.judge.check.schedule import describe_dims
-from cuco_ray.judge.recording import estimates, kernels
+from cuco_ray.judge.recording import accesses, estimates, kernels
 from cuco_ray.judge.recording.growth import flops_of
 from cuco_ray.judge.recording.ops import GraphBuilder, received_bytes
 from cuco_ray.judge.recording.prober import Prober, probing, sampled_trace
@@ -113,9 +113,12 @@ def _record(
     resized = kernels.resizing_trials(plain, run)
     resized += _succeeded([run(probe) for probe in kernels.regridded(large, resized)])
     everything = [*sized, *again, *resized]
-    add_sites(everything, library, workload.own_code)
+    lone = accesses.lone_blocks(run, timed)
+    add_sites([*everything, *lone], library, workload.own_code)
     footprints = kernels.footprints(everything)
-    graph = GraphBuilder(workload, topology, timed, plain, footprints).build(follows_data)
+    measured = accesses.completed(timed, *lone)
+    builder = GraphBuilder(workload, topology, measured, plain, footprints)
+    graph = builder.build(follows_data)
 
     total = partial(estimates.total_expression, timed, sized)
     cost = Cost(tables=estimates.tables(graph, workload))
@@ -126,8 +129,12 @@ def _record(
     sim_dims = estimates.simulated_shape(space, timed, sized) if derives_shape else None
     if sim_dims:
         sim_dims = estimates.lightened(space, sim_dims, partial(_work_at, run), _MOST_WORK)
-    if sim_dims and run(Probe(sim_dims)).failure:
-        sim_dims = None
+    simulated = run(Probe(sim_dims)) if sim_dims else None
+    if simulated and simulated.failure:
+        sim_dims = simulated = None
+    if bound := accesses.bound_kernels(graph, measured, builder.accesses_per_ms):
+        simulated = simulated or run(Probe(workload.sim_dims))
+        cost = replace(cost, access_scales=accesses.access_scales(bound, simulated))
     received = max(
         sum(received_bytes(op) for op in trace.ops if op["rank"] == rank)
         for trace in (timed, *extra)

@@ -32,6 +32,7 @@ class Probe:
     hostile: bool = False
     sampled: bool = False  # only a few blocks of each kernel run, and only integer inputs are drawn
     no_blocks: bool = False
+    one_block: bool = False  # of each launch, which may then run for longer
     resized: int = 0  # a kernel, which gets `grid_x` blocks along x
     grid_x: int = 0
 

@@ -40,6 +40,7 @@ def platform(workload: Workload, topology: Topology) -> Platform:
             del small[table]
     options |= {"sim_dims": _listed(workload.sim_dims), "timed_dims": _listed(workload.dims)}
     options |= {"sim_bytes": _listed(small), "timed_bytes": _listed(full)}
+    options |= {"access_scales": _listed(dict(workload.cost.access_scales))}
     return _platform(options, workload.sim_dims, byte_scale)
 
 
@@ -54,6 +55,7 @@ def unscaled_platform(topology: Topology) -> Platform:
     options = {**read_profile(topology.profile), **_fabric(topology)}
     options |= {"byte_scale": 1, "flop_scale": 1, "step_flops": 0}
     options |= dict.fromkeys(("sim_dims", "timed_dims", "sim_bytes", "timed_bytes"), "")
+    options |= {"access_scales": ""}
     return _platform(options, {}, 1)
 
 

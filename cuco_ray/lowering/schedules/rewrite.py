@@ -238,8 +238,12 @@ class Rewriter:
         if _uses_arguments_from(footprint, len(given)):  # one that has a default value
             footprint = KernelFootprint()
 
-        times = [op.ms for op in self._ops if op.kind is OpKind.KERNEL and call.is_at(op.site)]
-        us = 1000 * fmean(times) if times else _UNKNOWN_KERNEL_US
+        ranks = (
+            [op.ms for op in ops if op.kind is OpKind.KERNEL and call.is_at(op.site)]
+            for ops in (self._graph.ops if self._graph else ())
+        )
+        # The busiest rank ends the step, so the plan should suit that one.
+        us = max((1000 * fmean(times) for times in ranks if times), default=_UNKNOWN_KERNEL_US)
         function = self._fresh(f"{call.name}_{line_of(call.node)}_footprint")
         self.footprints.append(kernels.footprint_code(function, footprint, names, us, cutting))
 

@@ -72,6 +72,7 @@ template <Verb verb, bool metered = true>
   constexpr const char* name = verb == kRead ? "reads" : "writes";
   if (const size_t offset = address - uintptr_t(block.shared); offset < block.shared_bytes) {
     if (bytes > block.shared_bytes - offset) refuse_stray(name, pointer, bytes);
+    ++block.grid->shared_accesses;
   } else {
     if (block.grid->observed) observe_access(pointer, bytes, Touch(verb == kWrite));
     if (const Region* region = arena.find(address)) {

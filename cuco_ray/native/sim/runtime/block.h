@@ -76,6 +76,7 @@ class KernelGrid : public Grid {
   const std::shared_ptr<const Launch> launch;
   std::list<Block> resident;
   bool observed = false;  // see observed_grid.h
+  uint64_t shared_accesses = 0;
   double sm_charge = 1, memory_charge = 1;  // the share of its accesses' cost that a thread pays
 
  private:

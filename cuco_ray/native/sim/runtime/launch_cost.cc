@@ -9,6 +9,7 @@ namespace {
 
 constexpr Time kModelledBlockStart = 500 * kNs;
 constexpr Time kRequest = 200 * kNs;  // a load's latency, with about three in flight
+constexpr int kWarp = 32;
 constexpr uint64_t kMostWaves = 8;  // beyond them, one modelled block stands for several
 
 struct TileChoice {
@@ -29,12 +30,14 @@ class ModelledGrid : public Grid {
         title_(kernel.title()),
         // The profile's rates are for a byte at sim_dims.
         bytes_(work.bytes / blocks / profile.byte_scale),
+        issue_(work.accesses / blocks / kWarp / profile.clock_ghz * kNs),
         latency_(double(kModelledBlockStart) * work.blocks / blocks +
                  kRequest * work.requests / blocks / footprint.threads) {}
 
   void start(uint64_t, Sm& sm) override {
     const Time now = timeline.now;
-    retire(sm, std::max({now + latency_, sm.memory.serve(now, bytes_ * profile.sm_byte),
+    retire(sm, std::max({now + latency_,
+                         sm.memory.serve(now, std::max(bytes_ * profile.sm_byte, issue_)),
                          device->memory.serve(now, bytes_ * profile.memory_byte)}));
   }
 
@@ -43,6 +46,7 @@ class ModelledGrid : public Grid {
  private:
   const std::string title_;
   const double bytes_;
+  const double issue_;  // an SM issues one warp's load or store in a cycle
   const Time latency_;
 };
 

@@ -20,6 +20,7 @@ struct KernelWork {
   uint64_t blocks;
   double bytes;  // without those that it touches again, which the caches serve
   double requests;  // a thread's accesses to one 16-byte word count once
+  double accesses;  // to any memory, if their number is what bounds the kernel
 };
 
 // Blocks like those of `kernel`, which run no code and take the time of `work`.

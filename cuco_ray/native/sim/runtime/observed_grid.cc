@@ -12,6 +12,10 @@ namespace {
 // Accesses that a sample of blocks may make: in one block, and in the whole step.
 constexpr uint64_t kBlockBudget = 1 << 20, kStepBudget = 24 << 20;
 uint64_t step_accesses = 0;
+// Those to shared memory, in one launch: by a sample, and by one block alone.
+constexpr uint64_t kSharedBudget = 16 << 20, kLoneSharedBudget = 64 << 20;
+
+bool is_at_an_end(int rank) { return rank == 0 || rank == profile.world - 1; }
 
 struct Range {
   uintptr_t start, end;
@@ -72,7 +76,7 @@ struct BlockTrace {
 
 // Along each axis the first blocks, the middle one and the last. Ranks in the middle run one block.
 std::vector<uint64_t> sample_of(dim3 grid, int rank) {
-  const bool thorough = rank == 0 || rank == profile.world - 1;
+  const bool thorough = is_at_an_end(rank) && !recorder.one_block;
   const int axes = (grid.x > 1) + (grid.y > 1) + (grid.z > 1);
   const auto along = [&](unsigned size) {
     std::set<unsigned> picks{axes < 3 || !thorough ? size / 2 : 0};
@@ -102,7 +106,8 @@ class ObservedGrid : public KernelGrid {
   }
 
   void start(uint64_t block, Sm& sm) override {
-    if (recorder.no_blocks) return stopped_ = true, retire(sm, timeline.now);
+    const bool is_left_out = recorder.no_blocks || (recorder.one_block && !is_at_an_end(ctx.rank));
+    if (is_left_out) return stopped_ = true, retire(sm, timeline.now);
     KernelGrid::start(sample_.empty() ? block : sample_[block], sm);
   }
 
@@ -119,10 +124,7 @@ class ObservedGrid : public KernelGrid {
 
   void access(uintptr_t address, size_t bytes, Touch kind) {
     ++accesses_;
-    if (recorder.sampled) {
-      BlockTrace& block = trace();
-      if (block.stopped || ++block.accesses > kBlockBudget || ++step_accesses > kStepBudget) stop();
-    }
+    if (recorder.sampled && !take_from_budget()) stop();
     const Region* region = arena.find(address);
     if (!region && kind != Touch::read) escape = "it writes a __device__ variable";
     if (!region || !region->holds(address, bytes)) return;
@@ -159,6 +161,14 @@ class ObservedGrid : public KernelGrid {
     return *last_trace_;
   }
 
+  bool take_from_budget() {
+    BlockTrace& block = trace();
+    const bool is_long = recorder.one_block
+                             ? shared_accesses > kLoneSharedBudget
+                             : shared_accesses > kSharedBudget || ++block.accesses > kBlockBudget;
+    return !block.stopped && !is_long && ++step_accesses <= kStepBudget;
+  }
+
   Tally& tally_of(const Region& region, bool writes) {
     for (Tally& tally : tallies_) {
       if (tally.region == &region && tally.writes == writes) return tally;
@@ -179,7 +189,11 @@ class ObservedGrid : public KernelGrid {
   double unseen() const { return sample_.empty() ? 1 : double(timed_blocks_) / sample_.size(); }
 
   KernelWork timed_work() const {
-    KernelWork work{timed_blocks_, 0, 0};
+    KernelWork work{timed_blocks_, 0, 0, 0};
+    const auto found = profile.access_scales.find(launch->kernel->name);
+    if (found != profile.access_scales.end()) {
+      work.accesses = double(accesses_ + shared_accesses) * found->second;
+    }
     for (const Tally& tally : tallies_) {
       const Region& region = *tally.region;
       if (!region.metered) continue;
@@ -216,6 +230,7 @@ class ObservedGrid : public KernelGrid {
     op_->add("digest", digest).add("bytes", work.bytes).add("flops", flops);
     op_->add("stopped", stopped_).add("waits", waits).add_text("escape", escape);
     op_->add("transfers", transfers_).add("accesses", accesses_ * unseen());
+    op_->add("shared_accesses", shared_accesses * unseen());
   }
 
   const uint64_t timed_blocks_;

@@ -73,6 +73,7 @@ void Profile::read(const CucoGroup& group) {
   sim_dims = sizes("sim_dims"), timed_dims = sizes("timed_dims");
   sim_bytes = sizes("sim_bytes"), timed_bytes = sizes("timed_bytes");
   byte_scale = number("byte_scale"), flop_scale = number("flop_scale");
+  access_scales = sizes("access_scales");
 }
 
 }  // namespace cuco::sim

@@ -40,6 +40,7 @@ struct Profile {
   using Sizes = std::map<std::string, int64_t>;
   Sizes sim_dims, timed_dims, sim_bytes, timed_bytes;  // the bytes are each buffer's
   double byte_scale, flop_scale;
+  Sizes access_scales;  // by kernel, for those that the number of their accesses bounds
 
   void read(const CucoGroup& group);
   bool same_node(int a, int b) const { return a / lsa_ranks == b / lsa_ranks; }

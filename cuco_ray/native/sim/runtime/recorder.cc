@@ -140,8 +140,8 @@ void note_opaque() {
 
 using namespace cuco::sim;
 
-void cuco_record(bool sampled, bool no_blocks, uint64_t resized, unsigned grid_x) {
-  recorder = {true, sampled, no_blocks, resized, grid_x};
+void cuco_record(bool sampled, bool no_blocks, bool one_block, uint64_t resized, unsigned grid_x) {
+  recorder = {true, sampled, no_blocks, one_block, resized, grid_x};
 }
 
 const char* cuco_recording(const int64_t** rows, size_t* count) {

@@ -12,8 +12,9 @@
 extern "C" {
 // Call it before cuco_load. `sampled` is for shapes that are too large to run: only some blocks of
 // each kernel run, GEMMs compute nothing, and large copies move nothing. With `no_blocks` no block
-// runs. The kernel at `resized` in its library gets `grid_x` blocks along x.
-void cuco_record(bool sampled, bool no_blocks, uint64_t resized, unsigned grid_x);
+// runs, and with `one_block` one of each launch, for longer. The kernel at `resized` in its library
+// gets `grid_x` blocks along x.
+void cuco_record(bool sampled, bool no_blocks, bool one_block, uint64_t resized, unsigned grid_x);
 
 // What has been recorded since the last call, also after a failure: JSON, and rows of Touched.
 const char* cuco_recording(const int64_t** rows, size_t* count);
@@ -44,7 +45,7 @@ struct Touched {
 };
 
 struct Recorder {
-  bool on = false, sampled = false, no_blocks = false;
+  bool on = false, sampled = false, no_blocks = false, one_block = false;
   uint64_t resized = 0;
   unsigned grid_x = 0;
   std::vector<Touched> touched;
