@@ -190,3 +190,20 @@ def test_the_program_sees_its_own_writes_and_the_users_files_stay(tmp_path, monk
     monkeypatch.chdir(mine)
     assert runner_for(tmp_path, written(tmp_path, body, top)).run(2, {}).failure == ""
     assert contents(mine) == before
+
+
+def test_a_count_may_not_outgrow_the_buffer_that_pads_it(tmp_path):
+    body = """const int used = 1024, capacity = 2048;
+  float *packed, *padded;
+  cudaMalloc(&packed, used * sizeof(float));
+  cudaMalloc(&padded, capacity * sizeof(float));
+  // cuco-ray: step begin
+  cudaMemcpyAsync(padded, packed, used * sizeof(float), cudaMemcpyDeviceToDevice);
+  ncclAllReduce(padded, padded, capacity, ncclFloat, ncclSum, comm, 0);
+  ncclAllReduce(x, y, n, ncclFloat, ncclSum, comm, 0);
+  // cuco-ray: step end"""
+    draft = imported(tmp_path, written(tmp_path, body)).draft
+    assert draft.questions == []
+    manifest = yaml.safe_load(draft.files()["workload.yaml"])
+    assert manifest["dims"] == {"n": 4096, "used": 1024, "capacity": 2048}
+    assert [rule for rule in manifest["require"] if "<" in rule] == ["used <= capacity"]

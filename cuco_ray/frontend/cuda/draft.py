@@ -58,6 +58,7 @@ class WorkloadDraft:
         self._host = "\n\n".join(filter(None, parts))
         self.roles = {buffer.name: Role.INOUT for buffer in self.buffers.values()}
         self.check_shapes: list[Shape] = [sampler.own_shape]
+        self.capacities: list[tuple[int, int]] = []  # a dim, and one that it may not exceed
         self.reference = ""
 
     @property
@@ -98,6 +99,7 @@ class WorkloadDraft:
             require += (
                 f"{names[i]} % {grain} == 0" for i, grain in sampler.grain.items() if grain > 1
             )
+            require += (f"{names[count]} <= {names[most]}" for count, most in self.capacities)
         elif names:  # the program makes other calls at other sizes
             shapes = (sampler.own_shape, *self.check_shapes)
             tests = (" and ".join(f"{n} == {s[i]}" for i, n in names.items()) for s in shapes)

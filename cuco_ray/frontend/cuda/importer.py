@@ -132,6 +132,8 @@ class Importer:
                 return
             with closing(self._prover(draft.files(marked=False))) as prover:
                 self.proofs = prover.at_small_shapes()
+                shapes = [proof.sample.shape for proof in self.proofs]
+                draft.capacities = prover.capacities([*shapes, self._sampler.full_shape])
                 if copy := prover.follows_readback(self.proofs[0]):
                     ask_about_readback(self._runner, copy, draft.ask)
         except Disproved as error:

@@ -1,6 +1,7 @@
 """Runs the program and the workload on the same data, and compares what one step leaves."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
@@ -19,7 +20,7 @@ from cuco_ray.judge.check.reference import PerRank
 from cuco_ray.judge.recording.prober import Prober, probing
 from cuco_ray.judge.recording.trace import QUICK_WORK, Probe, Trace
 from cuco_ray.judge.runner.fork_server import ForkServer
-from cuco_ray.records import Rejection
+from cuco_ray.records import Rejection, Status
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 
@@ -27,6 +28,7 @@ _ROUNDINGS = 4  # atomics may add in another order
 _MOST_BYTES = 1 << 30
 _FIRST_CAP = {1: 1024, 2: 64}  # by the number of dims
 _LEAST_CAP = 32
+_OUTGROWN = 4  # times the largest dim
 
 
 class Disproved(Exception):
@@ -139,6 +141,38 @@ class ImportProver:
             return copies[0]
         follows = garbled != _calls_in_step(region, proof.run)
         return copies[0] if follows else self._hides_calls(sample)
+
+    def capacities(self, shapes: Sequence[Shape]) -> list[tuple[int, int]]:
+        """Each dim that counts what is in a padded buffer, with the dim that sizes the buffer.
+
+        The step overruns if the count grows alone, but not if both do. `shapes` are known to run.
+        """
+        base, step = shapes[0], math.lcm(*self._sampler.grain.values())
+        large = -(-_OUTGROWN * max(base.values(), default=0) // step) * step
+
+        def overruns(*grown: int) -> bool | None:
+            return self._overruns({**base, **dict.fromkeys(grown, large)})
+
+        found: list[tuple[int, int]] = []
+        for count in base:
+            larger = [i for i in base if i != count and all(s[count] <= s[i] for s in shapes)]
+            if larger and overruns(count):
+                found += islice(((count, i) for i in larger if overruns(count, i) is False), 1)
+        return found
+
+    def _overruns(self, shape: Shape) -> bool | None:
+        """By a sample of its blocks. None if the shape cannot be run."""
+        dims = self._dims_at(shape)
+        if dims["world"] * sum(b.bytes_at(dims) for b in self._workload.buffers) > _MOST_BYTES:
+            return None
+        trace = probing(self._server, self._library)(Probe(dims, seed=None, sampled=True))
+        if trace.failure:
+            return trace.status is Status.CRASH or None
+        try:
+            uses_in(trace)
+        except OutOfBounds:
+            return True
+        return False
 
     def _hides_calls(self, sample: ShapeSample) -> Event | None:
         """A copy to the host that ends a dry pass, if with real data the pass goes on after it."""
