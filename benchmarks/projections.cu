@@ -1,4 +1,5 @@
 // kv_transfer's two projections on the prefill rank, by the tile GEMM or by cuBLAS.
+#define CUCO_PREFER_CUBLAS 0
 #include <cuco/blas.cuh>
 #include <cuco/plain_gemm.cuh>
 

@@ -119,6 +119,7 @@ class Candidate:
 
 
 ORDERING_UNCHECKED = "memory ordering unchecked"  # a build's note until the simulator passes it
+OLD_TILES = "tile kernels written for Ampere, which leave much of this GPU's rate unused"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from cuco_ray.build.gin_use import signal_contexts
 from cuco_ray.build.nvcc import Nvcc
 from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
-from cuco_ray.records import ORDERING_UNCHECKED, Build, Rejection, Stage, Status
+from cuco_ray.records import OLD_TILES, ORDERING_UNCHECKED, Build, Rejection, Stage, Status
 from cuco_ray.source import is_lossy, runtime_knobs_on_device, split_runtime_knobs
 from cuco_ray.source.query import without_comments
 from cuco_ray.workload import BuildSpec
@@ -28,6 +28,7 @@ _BY_HAND = re.compile(
     r"|\w*Barrier\w*|SymPtr)|volatile|atomic\w*|__threadfence\w*|__ldcv|(__)?asm(__)?)\b"
 )
 _GIN_USE = 'extern "C" [[gnu::visibility("default")]] const int cuco_signal_contexts = {};\n'
+_TILE_KERNEL = re.compile(rb"4cuco\d+(TileGemm|GroupedGemm|TileAttention)")  # in a mangled name
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
@@ -35,6 +36,7 @@ class Compiler:
     def __init__(self, target: Target, own: BuildSpec | None = None) -> None:
         self._own = own or BuildSpec()
         self._toolchain, self._simulated = _toolchain(target), target.simulated
+        self._outruns_tiles = target.has_tcgen05
 
     def compile(self, source: str) -> Build:
         """Raises Rejection if the source does not build, or calls what a step may not."""
@@ -47,8 +49,10 @@ class Compiler:
         by_hand = not self._simulated and synchronises_by_hand(code)
         notes: tuple[str, ...] = (ORDERING_UNCHECKED,) if by_hand else ()
         notes += self._notices(split_runtime_knobs(source)[0])
-        nccl = self._toolchain.nccl
-        return Build(key, library.read_bytes(), notes, lossy=is_lossy(source), nccl=nccl)
+        built = library.read_bytes()
+        if self._outruns_tiles and _TILE_KERNEL.search(built):
+            notes += (f"it has {OLD_TILES}",)
+        return Build(key, built, notes, lossy=is_lossy(source), nccl=self._toolchain.nccl)
 
     def runtime(self) -> Path:
         """The library that hosts the ranks for this target."""

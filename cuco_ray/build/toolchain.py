@@ -34,6 +34,11 @@ class Target:
     def simulated(self) -> bool:
         return self.arch == "sim"
 
+    @property
+    def has_tcgen05(self) -> bool:
+        """The tensor-core instructions of sm_100 to sm_110, which no tile body uses."""
+        return bool(re.fullmatch(r"1[01]\d[af]?", self.arch))
+
 
 class Toolchain(Protocol):
     """Each method writes its scratch files beside its output, in a folder of its own."""

@@ -95,6 +95,20 @@ def test_the_overlapped_baseline_is_verified_at_the_shipped_shapes(name):
     assert failures(workload, topology, {"overlapped.cu": most_chunks}) == {}
 
 
+@pytest.mark.parametrize("name", ["kv_transfer", "moe_dispatch_combine"])
+def test_the_baselines_are_right_where_cublas_is_faster_than_tiles(name):
+    topology = Topology("sim", 2, 1)
+    workload = small(name, topology)
+    host, overlapped = (
+        f"#define CUCO_PREFER_CUBLAS 1\n{source}" for source in (workload.host, workload.overlapped)
+    )
+    workload = replace(workload, host=host, overlapped=overlapped)
+    with LocalJudge(workload, topology, JudgeSettings()) as judge:
+        verdict = judge.judge(overlapped)
+    assert verdict.verified, verdict.message
+    assert any("cuBLAS" in span.what for span in verdict.spans)
+
+
 @pytest.mark.parametrize(
     ("name", "strategy", "right", "wrong"),
     [

@@ -5,6 +5,7 @@ import pytest
 from cuco_ray.build import Compiler, Target
 from cuco_ray.judge.recording import record_step
 from cuco_ray.lowering.schedules import generate, schedules_for
+from cuco_ray.records import OLD_TILES
 from cuco_ray.source import strategy_space, with_directive
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
@@ -57,6 +58,15 @@ def test_it_builds(arch, workload, strategy, genes):
 def test_a_build_for_a_cluster_keeps_wgmma_asynchronous(workload, strategy):
     build = Compiler(Target("90a")).compile(Site(workload, (2, 1), strategy).text)
     assert ptxas_notes(build) == []
+
+
+@pytest.mark.parametrize(
+    ("workload", "by_cublas"), [("moe_dispatch_combine", True), ("ring_attention", False)]
+)
+def test_on_blackwell_a_baseline_calls_cublas_or_says_that_its_tiles_are_slow(workload, by_cublas):
+    build = Compiler(Target("100")).compile(load_workload(workload, Topology("cluster")).host)
+    assert (b"cublasGemmEx" in build.library) is by_cublas
+    assert any(OLD_TILES in note for note in build.notes) is not by_cublas
 
 
 def test_a_sum_inside_the_users_kernel_builds():

@@ -1,5 +1,5 @@
-// The host-driven step: K and V, then one grouped send to the decode rank. At this shape the tile
-// GEMM is faster than cuBLAS.
+// The host-driven step: K and V, then one grouped send to the decode rank. On Hopper, plain_gemm's
+// tiles are faster than cuBLAS at this shape.
 #include <cuco/plain_gemm.cuh>
 
 using cuco::bf16;

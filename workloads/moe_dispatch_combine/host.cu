@@ -2,7 +2,7 @@
 // them, and runs one all-to-all before the experts and one after.
 #include <algorithm>
 
-#include <cuco/moe/layer.cuh>
+#include <cuco/moe/counted_experts.cuh>
 
 static int* host_table;
 
@@ -53,7 +53,7 @@ extern "C" void cuco_step(cuco::Rank& r) {
   const int rows = largest_message(traffic);
 
   all_to_all(r, "packed", layer.dispatch(), rows);
-  layer.run_experts(layer.traffic.incoming(), r.sm_count, r.stream);
+  cuco::moe::run_counted_experts(r, layer, host_table, layer.traffic.incoming(), r.sm_count);
   all_to_all(r, "rows", layer.combine(), rows);
   layer.sum(r.stream);
 }

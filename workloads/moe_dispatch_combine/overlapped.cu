@@ -1,7 +1,7 @@
 // The host-driven step with overlap: exact sizes, and a pipeline over chunks of experts. On a
 // second stream one chunk's results leave while the tokens of the chunk after next arrive, and the
 // rank's own tokens fill both ends. The engine times every setting of the knobs.
-#include <cuco/moe/layer.cuh>
+#include <cuco/moe/counted_experts.cuh>
 
 struct Knobs {
   static inline int chunks = 4;  // one of: 1 2 4
@@ -56,6 +56,9 @@ extern "C" void cuco_step(cuco::Rank& r) {
   const auto chunk = [&](const cuco::Segments& all, int c) {
     return all.of_parts(c * width, width);
   };
+  const auto run_experts = [&](const cuco::Segments& segments) {
+    cuco::moe::run_counted_experts(r, layer, host_table, segments, sms);
+  };
   const auto arrived = [&](int c) { return r.event(1 + c % 2); };
   const auto communicate = [&](int back) {  // returns one chunk, and fetches the one after next
     const cuco::Segments out = traffic.outgoing(), in = traffic.incoming();
@@ -74,14 +77,14 @@ extern "C" void cuco_step(cuco::Rank& r) {
   r.order(r.stream, side);
   communicate(-2);
   communicate(-1);
-  layer.run_experts(chunk(layer.local(), 0), sms, r.stream);
+  run_experts(chunk(layer.local(), 0));
   for (int c = 0; c < chunks; ++c) {
     cudaStreamWaitEvent(r.stream, arrived(c), 0);
-    layer.run_experts(chunk(layer.remote(), c), sms, r.stream);
+    run_experts(chunk(layer.remote(), c));
     r.order(r.stream, side);
     communicate(c);
   }
-  layer.run_experts(layer.local().of_parts(width, traffic.parts), sms, r.stream);
+  run_experts(layer.local().of_parts(width, traffic.parts));
   r.order(side, r.stream);
   layer.sum(r.stream);
 }

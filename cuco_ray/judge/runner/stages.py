@@ -26,7 +26,16 @@ from cuco_ray.judge.runner.abi import RanksAborted, RoundTiming
 from cuco_ray.judge.runner.harness import Harness, RoundResult
 from cuco_ray.judge.runner.platform import Platform
 from cuco_ray.judge.settings import JudgeSettings
-from cuco_ray.records import ALWAYS, Build, Calibration, LaunchMode, Stage, Status, Verdict
+from cuco_ray.records import (
+    ALWAYS,
+    OLD_TILES,
+    Build,
+    Calibration,
+    LaunchMode,
+    Stage,
+    Status,
+    Verdict,
+)
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims, Workload
 from cuco_ray.workload.expressions import evaluate
@@ -101,6 +110,8 @@ class StageRunner:
         self._harness.reseed(self._seed)
         first = admit(self._workload, self._schedule, self._harness, self._checker, self._baseline)
         self._notes, sent = first.notes, first.link_bytes * self._platform.byte_scale
+        if any(OLD_TILES in note for note in build.notes):
+            self._notes += ("host.cu's tile kernels are slow on this GPU, which distorts speedups",)
         shapes = tuple(self._schedule.shapes())
 
         self._harness.step_s = first.ms / 1e3  # roughly, at first

@@ -1,9 +1,24 @@
-// TileGemm with nothing fused into it, for the baselines and strategies where it beats cuBLAS.
+// A GEMM with nothing fused into it: TileGemm on the GPUs where that beats cuBLAS, or else cuBLAS.
 #pragma once
 
+#include <cuco/detail/prefer_cublas.cuh>
 #include <cuco/gemm.cuh>
 
 namespace cuco {
+
+#if CUCO_PREFER_CUBLAS
+
+// It leaves the rank's cuBLAS handle on the stream where it was.
+inline void plain_gemm(const Rank& r, const Operands& o, int sms, cudaStream_t stream) {
+  if (o.k == 0) return void(cudaMemsetAsync(o.c, 0, size_t(o.m) * o.n * sizeof(bf16), stream));
+  Rank& rank = const_cast<Rank&>(r);
+  cudaStream_t bound;
+  cublasGetStream(rank.cublas(), &bound);
+  cublas_gemm(rank, o, stream, sms);
+  if (bound != stream) cublasSetStream(rank.cublas(), bound);
+}
+
+#else
 
 namespace detail {
 
@@ -25,6 +40,8 @@ inline void plain_gemm(const Rank& r, const Operands& o, int sms, cudaStream_t s
     launch_persistent<Narrow>(detail::multiply_tiles<Narrow>, sms, stream, Narrow::problem(r, o));
   }
 }
+
+#endif
 
 inline void plain_gemm(const Rank& r, const Operands& o) { plain_gemm(r, o, r.sm_count, r.stream); }
 

@@ -79,13 +79,19 @@ class Layer {
                                                    hidden, r_.buffer<uint8_t>("packed"));
   }
 
-  // From `packed` to SwiGLU's output.
-  void activate(const Segments& segments, int sms, cudaStream_t stream) const {
+  // From `packed` to `rows`.
+  void unpack(const Segments& segments, cudaStream_t stream) const {
     if (segments.size() == 0) return;
     unpack_tokens<<<blocks(), kThreads, 0, stream>>>(r_.buffer<uint8_t>("packed"), segments, hidden,
                                                      rows());
-    grouped_gemm<UpGemm>(r_, {rows(), r_.buffer<bf16>("w_gate_up"), act(), inner, hidden, segments},
-                         sms, stream);
+  }
+
+  // From `packed` to SwiGLU's output. A template, so that only its callers compile the kernel.
+  template <typename Gemm = UpGemm>
+  void activate(const Segments& segments, int sms, cudaStream_t stream) const {
+    unpack(segments, stream);
+    grouped_gemm<Gemm>(r_, {rows(), r_.buffer<bf16>("w_gate_up"), act(), inner, hidden, segments},
+                       sms, stream);
   }
 
   // The down projection, which leaves each token's result in its row of `rows`.
@@ -93,9 +99,10 @@ class Layer {
     return {act(), r_.buffer<bf16>("w_down"), rows(), hidden, inner, segments};
   }
 
+  template <typename Up = UpGemm, typename Down = DownGemm>
   void run_experts(const Segments& segments, int sms, cudaStream_t stream) const {
-    activate(segments, sms, stream);
-    grouped_gemm<DownGemm>(r_, projection(segments), sms, stream);
+    activate<Up>(segments, sms, stream);
+    grouped_gemm<Down>(r_, projection(segments), sms, stream);
   }
 
   void sum(cudaStream_t stream) const {
