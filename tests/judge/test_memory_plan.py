@@ -47,6 +47,13 @@ def test_it_fits_on_four_full_nodes_and_grows_no_faster_than_a_ranks_own_buffers
         assert memory.on_each_gpu.least / memories[0].on_each_gpu.least <= max(1, *own / owns[0])
 
 
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_hosts_share_grows_no_faster_than_the_arguments_and_results_of_the_reference(name):
+    (one, own_on_one), (four, own_on_four) = (on_full_nodes(name, nodes) for nodes in (1, 4))
+    growth = max(4 * own_on_four[1:] / own_on_one[1:])
+    assert four.on_host.least <= min(growth * one.on_host.least, 104.5 * GIB)
+
+
 def test_only_what_one_gpu_cannot_hold_is_paged():
     memory, _ = on_full_nodes("gemm_allgather", 2)
     assert memory.plan(H100, HOST).is_paged
