@@ -36,7 +36,7 @@ FORBIDDEN = {
     "a step waits for events and signals, not for time to pass": (r"u?sleep|(clock_)?nanosleep"),
     "a candidate does not call the judge": (
         r"cuco_(open|load|unload|dry_run|run|trace|spans|(add|move)_buffer|forbid_view|message"
-        r"|record|recording)"
+        r"|record|recording|most_when_idle)"
     ),
 }
 

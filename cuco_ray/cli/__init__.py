@@ -101,7 +101,10 @@ def resume(
 @app.command()
 def check(
     workload: Workload,
-    file: Annotated[Path, typer.Argument(metavar="FILE.cu", help="It must define cuco_step.")],
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE.cu|EXPORT", help="It defines cuco_step, or is an export."),
+    ],
     overrides: Overrides = None,
     config: ConfigFile = None,
     confirm: Annotated[
@@ -109,10 +112,13 @@ def check(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Judge one candidate: lint, compile, check and time it."""
-    from cuco_ray.cli.check import check_command
+    """Judge one candidate or export: lint, compile, check and time it."""
+    if file.is_dir():
+        from cuco_ray.cli.check_export import check_export as command
+    else:
+        from cuco_ray.cli.check import check_command as command
 
-    if not check_command(workload, file, config, overrides or [], confirm, as_json):
+    if not command(workload, file, config, overrides or [], confirm, as_json):
         raise typer.Exit(REJECTED)
 
 

@@ -11,10 +11,9 @@ from cuco_ray.cluster.pipeline import Pipeline
 from cuco_ray.cluster.preflight import PreflightResult
 from cuco_ray.config import Config, WorkerSettings
 from cuco_ray.lowering.seed import SourceJudge
-from cuco_ray.records import Calibration
 from cuco_ray.search import SearchSettings
 from cuco_ray.worker.context import EvalContext
-from cuco_ray.worker.evaluator import Evaluate
+from cuco_ray.worker.evaluator import EvaluatorAt
 
 
 class Backend(Protocol):
@@ -50,10 +49,10 @@ class Backend(Protocol):
     ) -> AbstractContextManager[SourceJudge]:
         """For new sources, one at a time, which go through the whole cascade."""
 
-    def open_evaluator(
+    def open_evaluators(
         self, context: EvalContext, preflight: PreflightResult
-    ) -> AbstractContextManager[tuple[Calibration, Evaluate]]:
-        """For sources that a search has verified, at the context's shape."""
+    ) -> AbstractContextManager[EvaluatorAt]:
+        """For sources that a search has verified, at one shape after another."""
 
 
 OpenBackend = Callable[[WorkerSettings, Callable[[str], None]], AbstractContextManager[Backend]]

@@ -22,11 +22,12 @@ from cuco_ray.cluster.resources import ResourceRequest
 from cuco_ray.cluster.sizing import slots_on_cluster
 from cuco_ray.cluster.workers import start_evaluators, start_workers
 from cuco_ray.config import Config, WorkerSettings
-from cuco_ray.records import Calibration
+from cuco_ray.records import Verdict
 from cuco_ray.search import SearchSettings
 from cuco_ray.util.label_selector import LabelSelector
 from cuco_ray.worker.context import EvalContext, ToolchainInfo
-from cuco_ray.worker.evaluator import Evaluate
+from cuco_ray.worker.evaluator import Evaluate, EvaluatorAt
+from cuco_ray.workload import Dims
 
 T = TypeVar("T")
 
@@ -124,11 +125,15 @@ class ClusterBackend:
             yield RemoteJudge(context, pipeline, loop)
 
     @contextmanager
-    def open_evaluator(
+    def open_evaluators(
         self, context: EvalContext, preflight: PreflightResult
-    ) -> Iterator[tuple[Calibration, Evaluate]]:
-        with self.open_judge(context, preflight) as remote:
-            yield remote.calibration, remote.judge
+    ) -> Iterator[EvaluatorAt]:
+        @contextmanager
+        def at(dims: Dims) -> Iterator[tuple[Verdict, Evaluate]]:
+            with self.open_judge(context.at(dims), preflight) as remote:
+                yield remote.calibration.baseline, remote.judge
+
+        yield at
 
 
 async def _first(pool: EvaluatorPool[T]) -> T:

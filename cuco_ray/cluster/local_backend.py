@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 import ray
@@ -17,10 +17,9 @@ from cuco_ray.cluster.sizing import ActorSlot, compilers_cores, size_pools
 from cuco_ray.cluster.workers import Workers, start_workers
 from cuco_ray.config import Config, WorkerSettings
 from cuco_ray.judge import LocalJudge
-from cuco_ray.records import Calibration
 from cuco_ray.search import SearchSettings
 from cuco_ray.worker.context import EvalContext, require_room_here
-from cuco_ray.worker.evaluator import Evaluate, open_evaluator
+from cuco_ray.worker.evaluator import EvaluatorAt, LocalEvaluators
 from cuco_ray.worker.prebuild import MakeWay, prebuilding
 
 _LONGEST_LAG = 12  # beyond this, a default search would know too little
@@ -94,7 +93,9 @@ class LocalBackend:
     def open_judge(self, context: EvalContext, preflight: PreflightResult) -> LocalJudge:
         return context.open_local_judge()
 
-    def open_evaluator(
+    @contextmanager
+    def open_evaluators(
         self, context: EvalContext, preflight: PreflightResult
-    ) -> AbstractContextManager[tuple[Calibration, Evaluate]]:
-        return open_evaluator(context)
+    ) -> Iterator[EvaluatorAt]:
+        with closing(LocalEvaluators(context)) as evaluators:
+            yield evaluators.at

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ import jinja2
 from cuco_ray.build.nvcc import CODE_FLAGS, flags_needed_by, gin_defines
 from cuco_ray.errors import UserError
 from cuco_ray.export import codegen
+from cuco_ray.export.codegen import own_dims
+from cuco_ray.export.contents import CONTENTS, ExportContents
 from cuco_ray.export.manifest import ExportManifest
 from cuco_ray.export.programs import (
     ExportedProgram,
@@ -30,7 +33,6 @@ from cuco_ray.util.templating import text_templates
 from cuco_ray.workload import Buffer, Dims, Role, Workload
 
 _HERE = Path(__file__).parent
-_GIVEN = ("world", "nodes", "ranks_per_node")
 
 
 def export(run: Path, out: Path) -> list[str]:
@@ -90,6 +92,7 @@ def bundle(
         "points": points,
         "trial_data": lambda buffer: trial_data(buffer, drawn, workload.dims["world"]),
         "users": lambda buffer: {n for n, p in enumerate(programs) if buffer.name in p.buffers},
+        "borrowers": lambda b: {n for n, p in enumerate(programs) if b.name in p.borrows},
         "name": name,
         "lossy": lossy,
         "workload": workload,
@@ -104,7 +107,7 @@ def bundle(
         "checked": checked,
         "warnings": warnings,
         "world": workload.dims["world"],
-        "dims": _own(workload.dims),
+        "dims": own_dims(workload.dims),
         "largest": _largest(workload, shapes),
         "verified": ran,
         "lent": lent,
@@ -125,12 +128,16 @@ def bundle(
         "setup.py": "setup.py",
         f"python/cuco_{name}/__init__.py": "package_init.py",
     }
-    render = _environment().get_template
     files: dict[str, str | bytes] = {**users, **headers, **data, **runtime}
     files |= {f"lib/{lib.name}": lib.data for lib in own.libraries if not lib.installed}
     files |= library_headers(runtime.values()) | package_files(workload, name)
-    files |= {path: render(f"{file}.jinja").render(facts) for path, file in generated.items()}
-    return files, warnings
+    files |= {path: template(file).render(facts) for path, file in generated.items()}
+    contents = ExportContents.of(workload, programs, points, facts["uses_node_comm"])
+    return files | {CONTENTS: contents.as_text()}, warnings
+
+
+def template(name: str) -> jinja2.Template:
+    return _environment().get_template(f"{name}.jinja")
 
 
 def _needs(programs: Sequence[ExportedProgram], users: str, headers: str) -> dict[str, object]:
@@ -194,15 +201,12 @@ def _largest(workload: Workload, shapes: list[Dims]) -> Dims:
     return next(filter(holds_all, [*shapes, workload.dims]), widest)
 
 
-def _own(dims: Dims) -> dict[str, int]:
-    return {name: size for name, size in dims.items() if name not in _GIVEN}
-
-
 def _describe(buffer: Buffer) -> str:
     shape = ", ".join(" ".join(extent.split()) for extent in buffer.shape)
     return f"{buffer.role}: {buffer.dtype}[{shape}]"
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = text_templates(_HERE / "templates")
     environment.keep_trailing_newline = True
@@ -211,8 +215,8 @@ def _environment() -> jinja2.Environment:
         "describe": _describe,
         "bits": lambda numbers: hex(sum(1 << number for number in numbers)),
         "quoted": json.dumps,
-        "listed": lambda dims: str(list(_own(dims).values())),
-        "initializer": lambda dims: "{" + ", ".join(map(str, _own(dims).values())) + "}",
-        "spelt": lambda dims: " ".join(f"{name}={size}" for name, size in _own(dims).items()),
+        "listed": lambda dims: str(list(own_dims(dims).values())),
+        "initializer": lambda dims: "{" + ", ".join(map(str, own_dims(dims).values())) + "}",
+        "spelt": lambda dims: " ".join(f"{name}={size}" for name, size in own_dims(dims).items()),
     }
     return environment

@@ -5,9 +5,10 @@ import re
 from functools import reduce
 from itertools import pairwise
 
-from cuco_ray.workload import Buffer
+from cuco_ray.workload import Buffer, Dims
 from cuco_ray.workload.dtypes import DTYPES, ITEM_BYTES
 
+_FROM_TOPOLOGY = ("world", "nodes", "ranks_per_node")
 _RESERVED = re.compile(
     "alignas|alignof|asm|auto|bool|case|catch|char|class|const|default|delete|do|double|enum|errno"
     "|explicit|export|extern|false|float|friend|goto|inline|int|linux|long|namespace|new|operator"
@@ -59,6 +60,11 @@ def identifier(name: str) -> str:
 
 def member(name: str) -> str:
     return f"{name}_" if _RESERVED.fullmatch(name) else name
+
+
+def own_dims(dims: Dims) -> dict[str, int]:
+    """Those that a caller gives."""
+    return {name: size for name, size in dims.items() if name not in _FROM_TOPOLOGY}
 
 
 def cpp_type(buffer: Buffer) -> str:

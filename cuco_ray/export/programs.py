@@ -22,6 +22,11 @@ _BUILDS_NAMES = re.compile(r"c_str\(|sn?printf|\bchar\s+\w+\s*\[|#\s*define.*#")
 # Its handle, or the last argument of a barrier.
 _MULTIMEM = re.compile(r"(?i:lsaMultimem)|\bnccl(Lsa)?Barrier(Session)?\b[^;]*\btrue\s*[)}]")
 _WAITS_ON_HOST = re.compile(r"\bcuda(\w+Synchronize|Memcpy)\s*\(")
+# The mentions of a buffer that ask for no window: Schedule and Collectives stage what has none.
+_WITHOUT_WINDOW = re.compile(
+    r'\bbuffer\s*<[^;()]*>\s*\(\s*"\w+"|\.(?:open|bind)\(\s*\w+\s*,\s*\{[\w\s",]*\}'
+)
+_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 _Key = tuple[int, tuple[tuple[str, int], ...]]  # a candidate's id, and its changed knobs
 
@@ -41,6 +46,7 @@ class ExportedProgram:
     multimem: bool
     waits_on_host: bool
     buffers: frozenset[str]
+    borrows: frozenset[str]  # the inputs and outputs that may lie anywhere, and move between steps
 
 
 @dataclass(frozen=True)
@@ -125,11 +131,12 @@ def _program(
     by_hand = bool(re.search(r"\bnccl(Gin|BarrierSession)|Backend::(gin|hybrid)", users))
     reaches_peers = directive or re.search(r"\bdev_comm\b|(\.|->)\s*(window|control)\b", text)
     names_any = is_opaque or bool(_BUILDS_NAMES.search(users))
+    device_api = bool(reaches_peers or by_hand) or (is_opaque and not is_host)
     return ExportedProgram(
         name,
         file,
         source,
-        device_api=bool(reaches_peers or by_hand) or (is_opaque and not is_host),
+        device_api=device_api,
         gin=not one_node if directive else by_hand,
         signal_contexts=signal_contexts(source, own),
         one_node=one_node,
@@ -141,6 +148,19 @@ def _program(
             for b in workload.buffers
             if b.role is not Role.SCRATCH or names_any or f'"{b.name}"' in text
         ),
+        borrows=_borrowed(workload, text, any_by_window=device_api and names_any),
+    )
+
+
+def _borrowed(workload: Workload, text: str, any_by_window: bool) -> frozenset[str]:
+    """The judge moves only the buffers that are not symmetric. `create` tries the others."""
+    code = _COMMENT.sub("", text)
+    in_doubt = any_by_window or "cuco_setup" in code  # which may keep an address
+    others = _WITHOUT_WINDOW.sub("", code)
+    return frozenset(
+        b.name
+        for b in workload.buffers
+        if b.is_lent or not (b.role is Role.SCRATCH or in_doubt or f'"{b.name}"' in others)
     )
 
 

@@ -13,7 +13,6 @@ from cuco_ray.workload import Role, Workload
 # Copied, never imported: it needs torch.
 _RUNTIME = Path(__file__).parents[1] / "torch" / "runtime"
 _REGION = "PYTORCH_REGION"
-_FROM_GROUP = ("world", "nodes", "ranks_per_node")
 
 
 def package_files(workload: Workload, name: str) -> dict[str, str]:
@@ -25,7 +24,7 @@ def package_files(workload: Workload, name: str) -> dict[str, str]:
 
 def op_spec(workload: Workload, name: str) -> dict[str, Any]:
     buffers = [buffer for buffer in workload.buffers if buffer.role is not Role.SCRATCH]
-    dims = [dim for dim in workload.dims if dim not in _FROM_GROUP]
+    dims = list(codegen.own_dims(workload.dims))
     given, solved = _solve(workload, dims)
     extents = " ".join(extent for buffer in buffers for extent in buffer.shape)
     return {

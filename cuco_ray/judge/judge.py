@@ -1,5 +1,6 @@
 """Judges builds on a warm runner, and replaces the runner when a candidate takes it down."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -73,6 +74,7 @@ class Judge:
         self._unfit: set[InputDistribution] = (
             set()
         )  # inputs on which host.cu itself hangs or crashes
+        self._moved_to: Dims | None = None
         self._implied: list[Dims] | None = None  # unlisted shapes at which host.cu is right
         self._runner: RunnerProcess | None = None
         self._start()  # now, so that it warms up while the baseline compiles
@@ -196,6 +198,36 @@ class Judge:
         """The check stage alone. The verdict has no figures."""
         return self._examine(build, seed, False, None, self._mode)
 
+    @passing_on_gather_errors()
+    def move_to(self, dims: Dims) -> Verdict:
+        """Judges at a shape that fits into `dims`' buffers from now on. Returns host.cu's verdict.
+
+        Raises UserError if host.cu fails there. The simulator would not scale its times anew.
+        """
+        self._moved_to = self._implied = None
+        self._require_healthy()
+        try:
+            plain: Verdict = self._call("move_to", dims)
+        except RunnerLost as lost:
+            cause = naming("host.cu", lost.message)
+            raise UserError(f"host.cu does not run ({lost.status}): {cause}") from None
+        self._moved_to, host = dims, self._at_its_best(plain, None)
+        self._mode = host.launch_mode
+        return host
+
+    @passing_on_gather_errors()
+    def sweep(
+        self, build: Build, seed: int, shapes: Sequence[Dims], inner: Sequence[Build]
+    ) -> list[Verdict]:
+        """See MultiShapeRunner.sweep. After a crash or a hang, there is only that verdict."""
+        self._require_healthy()
+        # An export may run host.cu itself, so both are launched alike.
+        mode = LaunchMode.PLAIN if self._mode is LaunchMode.MIXED else self._mode
+        try:
+            return list(self._call("sweep", build, seed, shapes, inner, mode))
+        except RunnerLost as lost:
+            return [Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)]
+
     def _at_its_best(self, host: Verdict, mode: LaunchMode | None) -> Verdict:
         """host.cu's plain verdict, with the run's launch mode and its times in that mode."""
         if mode is None and not wants_replay(self._workload, self._settings, host):
@@ -250,7 +282,8 @@ class Judge:
         if self._implied is None:
             workload = self._workload
             full = workload.sim_dims if self._topology.simulated else workload.dims
-            self._implied = list(filter(self._host_is_right, ImpliedShapes(workload).below(full)))
+            below = ImpliedShapes(workload).below(self._moved_to or full)
+            self._implied = list(filter(self._host_is_right, below))
         return self._implied
 
     def _host_is_right(self, dims: Dims) -> bool:
@@ -279,6 +312,8 @@ class Judge:
             return
         try:
             self._calibrate()
+            if self._moved_to:
+                self._call("move_to", self._moved_to)
         except (RunnerLost, UserError) as error:
             where = "this node" if self._slot is None else "these nodes"
             message = f"host.cu, which ran on {where} before, now fails: {error}"

@@ -35,7 +35,7 @@ def run(
     callback = callback or Callback()
     with ExitStack() as held:
         resolved = resolve_new(held, workload, config, out, callback.on_message, backend)
-        return _tune(resolved, callback)
+        return tune(resolved, callback)
 
 
 def resume(
@@ -48,17 +48,19 @@ def resume(
     callback = callback or Callback()
     with ExitStack() as held:
         resolved = resolve_resumed(held, folder, overrides, callback.on_message, backend)
-        return _tune(resolved, callback)
+        return tune(resolved, callback)
 
 
-def _tune(resolved: ResolvedRun, callback: Callback) -> Summary:
+def tune(resolved: ResolvedRun, callback: Callback) -> Summary:
     workload, tools = resolved.context.workload, resolved.preflight.tools
     found, trials = _search(resolved, callback)
     for_export = partial(ExportManifest.of, workload, tools.target, tools.versions)
     if found.best:  # now, in case the run is stopped at one of the other shapes
         for_export().write(resolved.folder)
     finalists = trials.finalists() if workload.extra_dims else ()
-    summary = ShapeTuner(resolved, callback.on_message).with_dispatch(found, finalists)
+    with resolved.backend.open_evaluators(resolved.context, resolved.preflight) as evaluator_at:
+        tuner = ShapeTuner(resolved, callback.on_message, evaluator_at)
+        summary = tuner.with_dispatch(found, finalists)
     if summary.can_be_exported and not summary.best:
         for_export().write(resolved.folder)
     callback.on_run_end(summary)

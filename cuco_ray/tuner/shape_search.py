@@ -10,7 +10,7 @@ from cuco_ray.source import read_knobs, with_knobs
 from cuco_ray.worker.evaluator import Evaluate
 
 _TUNED = 2  # contenders
-_MOST_STEPS = 12  # of all their knobs together
+_MOST_STEPS = 8  # of all their knobs together
 _REAL_GAIN = 1.01
 
 

@@ -1,27 +1,28 @@
 """After the finals: what an export should run at `dims`, and at each of `extra_dims`."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cuco_ray.build.cache import digest
 from cuco_ray.errors import UserError
-from cuco_ray.records import JUDGE_VERSION, Calibration, Candidate
+from cuco_ray.records import JUDGE_VERSION, Candidate
 from cuco_ray.results import ConfirmedResult, ExtraShape, Summary, write_summary
 from cuco_ray.tuner.outcome import TrialRecord
 from cuco_ray.tuner.resolved_run import ResolvedRun
 from cuco_ray.tuner.shape_search import KnobVariant, ShapeSearch
-from cuco_ray.worker.evaluator import Evaluate
+from cuco_ray.worker.evaluator import EvaluatorAt
 from cuco_ray.workload import Dims
 
 T = TypeVar("T")
+TUNING_OTHER_SHAPES = "Tuning at extra_dims:"
 
 
 @dataclass(frozen=True)
 class ShapeTuner:
     run: ResolvedRun
     note: Callable[[str], None]
+    evaluator_at: EvaluatorAt
 
     def with_dispatch(self, summary: Summary, finalists: Sequence[Candidate]) -> Summary:
         """The summary on disk follows, a shape at a time."""
@@ -33,7 +34,9 @@ class ShapeTuner:
         by_id = {candidate.id: candidate for candidate in candidates}
 
         # Outwards from `dims`, so that each shape can start from its neighbour's choice.
-        extra, size = self.run.context.workload.extra_dims, self._bytes_at
+        extra, size = self.run.context.workload.extra_dims, self.run.context.workload.bytes_at
+        if extra:
+            self.note(f"{TUNING_OTHER_SHAPES} {len(extra)} of them.")
         smaller = [dims for dims in extra if size(dims) < size(summary.dims)]
         larger = [dims for dims in extra if dims not in smaller]
         for side in (sorted(smaller, key=size, reverse=True), sorted(larger, key=size)):
@@ -55,7 +58,7 @@ class ShapeTuner:
         candidate = overlapped.candidate
 
         def judge() -> TrialRecord:
-            with self._judge_at(summary.dims) as (_, evaluate):
+            with self.evaluator_at(summary.dims) as (_, evaluate):
                 return TrialRecord(candidate, evaluate(candidate.source, True), 0, JUDGE_VERSION)
 
         try:
@@ -74,7 +77,7 @@ class ShapeTuner:
         self, dims: Dims, contenders: Sequence[KnobVariant], summary: Summary
     ) -> ExtraShape:
         def tune() -> ExtraShape:
-            with self._judge_at(dims) as (calibration, evaluate):
+            with self.evaluator_at(dims) as (baseline, evaluate):
                 search = ShapeSearch(evaluate, self.run.context.settings.min_gain)
                 chosen = search.choose(contenders)
             overlapped, best = (
@@ -83,12 +86,12 @@ class ShapeTuner:
             )
             return ExtraShape(
                 dims,
-                calibration.baseline.ms,
+                baseline.ms,
                 overlapped,
                 best,
                 chosen=search.trial(chosen) if chosen else None,
                 trials=tuple(map(search.trial, search.verdicts)),
-                launch_mode=calibration.baseline.launch_mode,
+                launch_mode=baseline.launch_mode,
             )
 
         try:
@@ -101,14 +104,3 @@ class ShapeTuner:
         if (found := self.run.tape.get(name, kind)) is None:
             self.run.tape.append(name, found := work())
         return found
-
-    def _bytes_at(self, dims: Dims) -> int:
-        return sum(buffer.bytes_at(dims) for buffer in self.run.context.workload.buffers)
-
-    def _judge_at(self, dims: Dims) -> AbstractContextManager[tuple[Calibration, Evaluate]]:
-        """One runner serves all of a shape's trials. To it, overlapped.cu is a candidate."""
-        workload = replace(self.run.context.workload, dims=dims, overlapped=None)
-        if self._bytes_at(dims) <= self._bytes_at(workload.sim_dims):
-            workload = replace(workload, sim_dims=dims)  # the simulator need not scale it
-        context = replace(self.run.context, workload=workload)
-        return self.run.backend.open_evaluator(context, self.run.preflight)

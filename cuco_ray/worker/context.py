@@ -21,7 +21,7 @@ from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.records import Rejection
 from cuco_ray.topology import Topology
 from cuco_ray.util.files import read_text
-from cuco_ray.workload import Workload, load_workload
+from cuco_ray.workload import Dims, Workload, load_workload
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,13 @@ class EvalContext:
         if self.topology.simulated:
             sim.require_small_checks(self.workload, self.topology)
         return replace(self, workload=with_derived_defaults(self.workload, self.topology))
+
+    def at(self, dims: Dims) -> Self:
+        """For judging at another shape. There, overlapped.cu is a candidate like any other."""
+        workload = replace(self.workload, dims=dims, overlapped=None)
+        if workload.bytes_at(dims) <= workload.bytes_at(workload.sim_dims):
+            workload = replace(workload, sim_dims=dims)  # the simulator need not scale it
+        return replace(self, workload=workload)
 
     def step_graph(self) -> ir.StepGraph:
         """Raises ir.NotRecorded."""

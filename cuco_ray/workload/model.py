@@ -122,6 +122,9 @@ class Workload:
         """Whether a directive may compress lossily. The other outputs keep their bounds."""
         return any(buffer.allow_lossy for buffer in self.buffers)
 
+    def bytes_at(self, dims: Dims) -> int:
+        return sum(buffer.bytes_at(dims) for buffer in self.buffers)
+
     def as_written(self) -> "Workload":
         """Without what was derived from its recorded step."""
         given = {

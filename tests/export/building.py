@@ -1,10 +1,11 @@
-"""Builds an export as its README says, with the tools that the judge uses."""
+"""What the tests of exports share."""
 
 import os
 import signal
 import subprocess
+from pathlib import Path
 
-from cuco_ray.build.cuda_install import find_cuda
+from cuco_ray.export.cmake_build import build_export
 from cuco_ray.records import JUDGE_VERSION
 
 
@@ -32,10 +33,7 @@ def succeed(*command, cwd, env=None, timeout=600):
 
 
 def build(folder):
-    cuda = find_cuda()
-    tools = f"-DNCCL_HOME={cuda.nccl.parents[1]}", f"-DCMAKE_CUDA_COMPILER={cuda.nvcc}"
-    succeed("cmake", "-S", ".", "-B", "build", *tools, cwd=folder)
-    succeed("cmake", "--build", "build", "-j", "3", cwd=folder)
+    build_export(Path(folder), jobs=3)
 
 
 def summary_on(topology, **best):

@@ -14,6 +14,7 @@ NODE, TWO_NODES = Topology("sim", 1, 2), Topology("sim", 2, 1)
 HOST, LSA, CHUNKED = "host.cu", "#1 winner", "#2 overlapped.cu pauses=2"
 
 PAUSE = "__global__ void pause_for(int us) { while (us--) __nanosleep(1000); }\n"
+PAUSING = "  pause_for<<<1, 1, 0, r.stream>>>({});"
 FAULTS = """
   const std::string fault = std::getenv("FAULT");
   if (fault == "wrong" && r.rank == 1 && n >= 1000) cudaMemsetAsync(y + 7, 0x7f, 4, r.stream);
@@ -21,6 +22,23 @@ FAULTS = """
   if (fault == "slow" && r.rank == 1 && n < 500) pause_for<<<1, 1, 0, r.stream>>>(900);
   if (fault == "throws" && r.rank == 1 && n > 2000) throw std::length_error("no room");
 """
+AT_ONE = """
+  const bool is_faulty = std::string("at one") == std::getenv("FAULT");
+  if (is_faulty && n == 1) cudaMemsetAsync(y, 0x7f, 4, r.stream);
+"""
+KEPT = """\
+static float* kept_if(const char* fault, float* now) {
+  static float* const first = now;
+  return std::string(fault) == std::getenv("FAULT") ? first : now;
+}
+"""
+SETUP = 'extern "C" void cuco_setup(cuco::Rank&) {}\n'
+
+
+def keeping(source, fault):
+    """With that fault, it reads x where it was in its first step."""
+    found = 'r.buffer<float>("x")'
+    return source.replace(found, f'kept_if("{fault}", {found})')
 
 
 def ending_with(source, statements, before=""):
@@ -28,23 +46,34 @@ def ending_with(source, statements, before=""):
     return f"#include <stdexcept>\n#include <string>\n{body}{statements}\n}}\n"
 
 
-def export_of_three():
-    """host.cu is slow and cannot be captured, the winner is fast, and overlapped.cu is between."""
-    plain = load_workload(ROOT / "examples/scale_and_gather", NODE, {"n": 1000})
-    pause = "  pause_for<<<1, 1, 0, r.stream>>>({});"
-    knobs = "struct Knobs {\n  static inline int pauses = 9;  // one of: 2 9\n};\n"
-    sources = {
-        1: ending_with(lowered(plain, NODE), FAULTS),
-        2: ending_with(plain.host, pause.format("100 * Knobs::pauses"), knobs),
-    }
-    in_group = plain.host.replace("r.comm", 'r.group("all").comm')
-    workload = replace(
+def plain_workload():
+    return load_workload(ROOT / "examples/scale_and_gather", NODE, {"n": 1000})
+
+
+def workload_of_three():
+    plain = plain_workload()
+    in_group = keeping(plain.host.replace("r.comm", 'r.group("all").comm'), "host keeps")
+    waits = PAUSING.format(400) + "\n  cudaStreamSynchronize(r.stream);"
+    return replace(
         plain,
         groups=(GroupLayout("all", "world"),),
-        host=ending_with(in_group, pause.format(400) + "\n  cudaStreamSynchronize(r.stream);"),
+        host=ending_with(in_group, waits, KEPT),
         buffers=(*plain.buffers, Buffer("spare", Role.SCRATCH, "float32", ("n",))),
         limits=Limits(sms=4, workspace_mb=1),
     )
+
+
+def export_of_three():
+    """host.cu is slow and cannot be captured, the winner is fast, and overlapped.cu is between.
+
+    overlapped.cu has a cuco_setup, so it is never given the caller's memory.
+    """
+    plain = plain_workload()
+    knobs = "struct Knobs {\n  static inline int pauses = 9;  // one of: 2 9\n};\n"
+    sources = {
+        1: ending_with(keeping(lowered(plain, NODE), "keeps"), FAULTS, KEPT),
+        2: ending_with(plain.host, PAUSING.format("100 * Knobs::pauses") + AT_ONE, knobs) + SETUP,
+    }
     summary = summary_on(NODE)
     summary["topology"] |= {"kind": "cluster", "sms_per_rank": 4}
     winner = {"id": 1, "name": "winner", "knobs": {}, "gains": True, "speedup": 2}
@@ -53,4 +82,4 @@ def export_of_three():
         {"dims": {**plain.dims, "n": n}, "error": "", "chosen": chosen, "trials": trials}
         for n, chosen, trials in ((10, None, []), (100, other, []), (3000, other, [winner]))
     ]
-    return bundle(ExportManifest(workload, "90a", ""), sources, summary)[0]
+    return bundle(ExportManifest(workload_of_three(), "90a", ""), sources, summary)[0]

@@ -49,7 +49,7 @@ void Dispatcher::open(const Sizes& largest, double deadline_s) {
   } else if (was_judged) {
     points_ = spec_.judged;
     say("the run judged this GPU, layout and size, so its choices stand", false);
-  } else if (usable_ != only(kHost)) {
+  } else if (usable_ != only(kHost) || borrows_unjudged(only(kHost))) {
     try_programs();
   }
   for (const Point& point : points_) wanted |= point.gaining;
@@ -72,33 +72,41 @@ void Dispatcher::find_usable() {
 void Dispatcher::allocate() {
   for (size_t b = 0; b < created_.size(); ++b) {
     const BufferSpec& buffer = spec_.buffers[b];
-    if (buffer.lent || !(buffer.users & usable_)) {
-      session.lend(buffer.name, nullptr, created_[b]);
-    } else {
+    const ProgramSet without = session.takes_pointer(buffer) ? buffer.borrowers : 0;
+    if (buffer.users & usable_ & ~without) {
       session.allocate(buffer.name, created_[b], buffer.symmetric);
     }
   }
 }
 
-// As allocate() left them.
-void Dispatcher::reset_buffers() {
+void Dispatcher::zero_buffers() {
   for (size_t b = 0; b < created_.size(); ++b) {
-    const BufferSpec& buffer = spec_.buffers[b];
-    if (buffer.lent) session.lend(buffer.name, nullptr, created_[b]);
-    if (void* data = session.memory(buffer.name).data) {
+    if (void* data = session.owned(spec_.buffers[b].name).data) {
       CUCO_TRY(cudaMemsetAsync, data, 0, created_[b], session.stream);
     }
   }
   session.most(0);
 }
 
+// Whether one of them gets the caller's memory for a buffer that was symmetric under the judge.
+bool Dispatcher::borrows_unjudged(ProgramSet programs) const {
+  return std::any_of(spec_.buffers.begin(), spec_.buffers.end(), [&](const BufferSpec& buffer) {
+    return !buffer.lent && session.takes_pointer(buffer) && buffer.borrowers & programs;
+  });
+}
+
 bool Dispatcher::was_judged_here() {
   const Site& site = spec_.site;
   const auto is_largest = [&](const Point& point) { return point.sizes == largest_; };
-  const bool is_same = site.device && session.device_name == site.device &&
-                       session.world == site.world && session.sm_count == site.sm_count &&
-                       session.ranks_per_node == site.ranks_per_node &&
-                       std::any_of(spec_.judged.begin(), spec_.judged.end(), is_largest);
+  // The judge counted no copies, and gave every symmetric buffer a window.
+  const auto is_passed_as_judged = [&](const BufferSpec& buffer) {
+    return buffer.lent == session.takes_pointer(buffer);
+  };
+  const bool is_same =
+      site.device && session.device_name == site.device && session.world == site.world &&
+      session.sm_count == site.sm_count && session.ranks_per_node == site.ranks_per_node &&
+      std::all_of(spec_.buffers.begin(), spec_.buffers.end(), is_passed_as_judged) &&
+      std::any_of(spec_.judged.begin(), spec_.judged.end(), is_largest);
   return !session.most(!is_same);
 }
 
@@ -135,7 +143,13 @@ void Dispatcher::try_programs() {
   for (const auto& program : opened) running.push_back(program.get());
 
   for (const Sizes& sizes : sizes_to_try()) {
-    const auto results = run_trial(session, spec_, session.resize(spec_, sizes), running);
+    const auto results = run_trial(session, spec_, session.resize(spec_, sizes), running,
+                                   borrows_unjudged(only(kHost)));
+    if (results[kHost].kind == TrialResult::keeps_pointers) {
+      throw Error(kUnsupported,
+                  "host.cu's outputs change when its buffers move. It must look them "
+                  "up in every step, or the option all_by_pointer must be 0");
+    }
     const std::string at = "at " + spelt(sizes) + ", ";
     Point& point = points_.emplace_back(Point{sizes});
     if (results[kHost].kind) {
@@ -172,18 +186,21 @@ void Dispatcher::try_programs() {
           true);
     }
   }
-  reset_buffers();
+  zero_buffers();
 }
 
 Dispatcher::Programs Dispatcher::open_programs(ProgramSet wanted, bool for_trial) {
   Programs opened(spec_.programs.size());
   const double deadline_s = for_trial ? std::min(deadline_s_, kTrialDeadlineS) : deadline_s_;
   session.resize(spec_, largest_);
+  for (size_t b = 0; b < created_.size(); ++b) {
+    const Memory own = session.owned(spec_.buffers[b].name);
+    session.show(spec_.buffers[b].name, own.data ? own : Memory{nullptr, created_[b]});
+  }
   for (size_t p = 0; p < opened.size(); ++p) {
     if (!(wanted & usable_ & only(p))) continue;
-    const ProgramSpec& spec = spec_.programs[p];
-    opened[p] = std::make_unique<Program>(session, for_trial ? spec.for_trial : spec.for_steps);
-    const std::string cause = opened[p]->open(spec, workspace_bytes_, deadline_s);
+    opened[p] = std::make_unique<Program>(session, spec_, p, for_trial);
+    const std::string cause = opened[p]->open(workspace_bytes_, deadline_s);
     if (cause.empty()) continue;
     opened[p].reset();
     rule_out(p, cause);
@@ -204,18 +221,16 @@ int Dispatcher::pick(const Sizes& sizes) const {
   return forced_ >= 0 ? forced_ : choose(points_, sizes, usable_);
 }
 
-void Dispatcher::step(const Sizes& sizes, const std::vector<const void*>& pointers,
-                      cudaStream_t stream) {
+void Dispatcher::step(const Sizes& sizes, const Pointers& pointers, cudaStream_t stream) {
   const Bytes bytes = session.resize(spec_, sizes);
   for (size_t b = 0; b < bytes.size(); ++b) {
     const char* name = spec_.buffers[b].name;
-    if (spec_.buffers[b].lent) {
-      if ((!pointers[b] && bytes[b]) || size_t(pointers[b]) % 16) {
-        throw Error(kBadArgument,
-                    std::string("the pointer ") + name + " is null, or not 16-byte aligned");
-      }
-      session.lend(name, pointers[b], bytes[b]);
-    } else if (bytes[b] > created_[b]) {
+    const bool is_bad = (!pointers[b] && bytes[b]) || size_t(pointers[b]) % 16;
+    if (session.takes_pointer(spec_.buffers[b]) && is_bad) {
+      throw Error(kBadArgument,
+                  std::string("the pointer ") + name + " is null, or not 16-byte aligned");
+    }
+    if (!spec_.buffers[b].lent && bytes[b] > created_[b]) {
       throw Error(kBadArgument,
                   std::string("at these sizes ") + name + " is larger than it was created");
     }
@@ -227,7 +242,7 @@ void Dispatcher::step(const Sizes& sizes, const std::vector<const void*>& pointe
     CUCO_TRY(cudaStreamIsCapturing, stream, &capture);
     if (capture != cudaStreamCaptureStatusNone) program = for_graphs_;
   }
-  programs_[program]->step(stream);
+  programs_[program]->step(pointers, bytes, stream);
 }
 
 void Dispatcher::require_no_fault() const {

@@ -13,8 +13,7 @@ class Dispatcher {
 
   // Collective. The session must be open.
   void open(const Sizes& largest, double deadline_s);
-  // `pointers` has an entry for each buffer, of which those of the lent ones are read.
-  void step(const Sizes& sizes, const std::vector<const void*>& pointers, cudaStream_t stream);
+  void step(const Sizes& sizes, const Pointers& pointers, cudaStream_t stream);
   void require_no_fault() const;
 
   const char* program_at(const Sizes& sizes) const { return spec_.programs[pick(sizes)].name; }
@@ -28,7 +27,8 @@ class Dispatcher {
   int pick(const Sizes& sizes) const;
   void find_usable();
   void allocate();
-  void reset_buffers();
+  void zero_buffers();
+  bool borrows_unjudged(ProgramSet programs) const;
   bool was_judged_here();
   size_t grown_workspace();
   std::vector<Sizes> sizes_to_try();

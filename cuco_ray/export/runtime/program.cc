@@ -38,8 +38,14 @@ std::string thrown_by(const std::function<void()>& work) {
   }
 }
 
+Program::Program(Session& session, const StepSpec& step, int number, bool for_trial)
+    : session_(session),
+      step_(step),
+      number_(number),
+      entry_(for_trial ? step.programs[number].for_trial : step.programs[number].for_steps) {}
+
 Program::~Program() {
-  cudaDeviceSynchronize();
+  thrown_by([&] { session_.synchronize(); });
   if (is_set_up_ && entry_.teardown) thrown_by([&] { call(entry_.teardown, session_.stream); });
   // A peer's last signals may still be on their way to memory that is about to be freed.
   if (is_abandoned_ || (is_set_up_ && has_dev_comm_ && !has_fault())) {
@@ -50,7 +56,8 @@ Program::~Program() {
   if (watch.fault) cudaFreeHost(watch.fault);
 }
 
-std::string Program::open(const ProgramSpec& spec, size_t workspace_bytes, double deadline_s) {
+std::string Program::open(size_t workspace_bytes, double deadline_s) {
+  const ProgramSpec& spec = step_.programs[number_];
   rank = session_.rank;
   world = session_.world;
   ranks_per_node = session_.ranks_per_node;
@@ -80,10 +87,11 @@ std::string Program::open(const ProgramSpec& spec, size_t workspace_bytes, doubl
   }
   if (spec.workspace) workspace = allocations_.take(workspace_bytes, true);
 
+  if (entry_.setup) session_.most(0);  // it may wait for a peer, whose memory must be there
   const std::string error = thrown_by([&] {
     if (entry_.setup) call(entry_.setup, session_.stream);
   });
-  CUCO_TRY(cudaDeviceSynchronize);
+  session_.synchronize();
   // As under the judge, no rank's first step may reach a peer that is still in cuco_setup.
   is_set_up_ = !session_.most(!error.empty());
   if (is_set_up_) return "";
@@ -91,9 +99,27 @@ std::string Program::open(const ProgramSpec& spec, size_t workspace_bytes, doubl
   return "cuco_setup fails" + (error.empty() ? " on another rank" : ": " + error);
 }
 
-void Program::step(cudaStream_t on) {
+void Program::step(const Pointers& pointers, const Bytes& bytes, cudaStream_t on) {
+  const auto copy = [&](const void* to, const void* from, size_t b) {
+    if (to == from || !bytes[b]) return;
+    CUCO_TRY(cudaMemcpyAsync, const_cast<void*>(to), from, bytes[b], cudaMemcpyDeviceToDevice, on);
+  };
+  for (size_t b = 0; b < bytes.size(); ++b) {
+    const BufferSpec& buffer = step_.buffers[b];
+    if (!session_.takes_pointer(buffer)) continue;
+    const Memory seen = buffer.borrowers & only(number_)
+                            ? Memory{const_cast<void*>(pointers[b]), bytes[b]}
+                            : session_.owned(buffer.name);
+    session_.show(buffer.name, seen);
+    if (buffer.is_read) copy(seen.data, pointers[b], b);
+  }
   call(entry_.step, on);
   ++round;
+  for (size_t b = 0; b < bytes.size(); ++b) {
+    const BufferSpec& buffer = step_.buffers[b];
+    if (!buffer.is_result || !session_.takes_pointer(buffer)) continue;
+    copy(pointers[b], memory(buffer.name).data, b);
+  }
 }
 
 void Program::call(void (*entry_point)(Rank&), cudaStream_t on) {

@@ -1,8 +1,6 @@
 // The cuco::Rank of one program. As under the judge, each has its own workspace and signals.
 #pragma once
 
-#include <functional>
-
 #include "session.h"
 
 namespace cuco::exported {
@@ -15,13 +13,15 @@ std::string thrown_by(const std::function<void()>& work);
 
 class Program final : public Rank {
  public:
-  Program(Session& session, const EntryPoints& entry) : session_(session), entry_(entry) {}
+  // `number` is its place among the step's programs.
+  Program(Session& session, const StepSpec& step, int number, bool for_trial);
   ~Program();  // collective
   Program(const Program&) = delete;
 
   // Collective, at the session's dims. Returns why it failed on some rank, or nothing.
-  std::string open(const ProgramSpec& spec, size_t workspace_bytes, double deadline_s);
-  void step(cudaStream_t on);
+  std::string open(size_t workspace_bytes, double deadline_s);
+  // It reads the pointers that the session takes, and copies the buffers that it cannot borrow.
+  void step(const Pointers& pointers, const Bytes& bytes, cudaStream_t on);
   bool has_fault() const;
   void require_no_fault() const;
   // All ranks know that it has failed, so they can still end it together.
@@ -43,6 +43,8 @@ class Program final : public Rank {
   void call(void (*entry_point)(Rank&), cudaStream_t on);
 
   Session& session_;
+  const StepSpec& step_;
+  const int number_;
   const EntryPoints entry_;
   Allocations allocations_{session_};
   bool has_dev_comm_ = false, is_set_up_ = false, is_abandoned_ = false, cublas_ready_ = false;

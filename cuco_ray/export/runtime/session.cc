@@ -99,12 +99,14 @@ Session::Session() {
 Session::~Session() {
   if (comm) cudaDeviceSynchronize();
 #ifdef CUCO_CUBLAS
-  if (cublas_) cublasDestroy(cublas_);
+  if (cublas_ && !shared_.cublas) cublasDestroy(cublas_);
 #endif
   allocations_.release();
   for (cudaEvent_t event : events) cudaEventDestroy(event);
-  for (cudaStream_t side : side_streams) cudaStreamDestroy(side);
-  if (stream) cudaStreamDestroy(stream);
+  if (!shared_.streams) {
+    for (cudaStream_t side : side_streams) cudaStreamDestroy(side);
+    if (stream) cudaStreamDestroy(stream);
+  }
   for (const ProcessGroup& group : groups) ncclCommDestroy(group.comm);
   if (node_comm) ncclCommDestroy(node_comm);
   if (own_comm_) ncclCommDestroy(own_comm_);
@@ -116,11 +118,12 @@ void Session::join(const ncclUniqueId& id, int rank, int world) {
   comm = own_comm_;
 }
 
-void Session::open(ncclComm_t given, const StepSpec& spec, int sms) {
+void Session::open(ncclComm_t given, const StepSpec& spec, int sms, const SharedGpu& shared) {
+  shared_ = shared;
   if (!(comm = given)) throw Error(kBadArgument, "the communicator is null");
   CUCO_TRY(ncclCommUserRank, comm, &rank);
   CUCO_TRY(ncclCommCount, comm, &world);
-  int device, least_urgent, most_urgent;
+  int device;
   CUCO_TRY(cudaGetDevice, &device);
   cudaDeviceProp properties;
   CUCO_TRY(cudaGetDeviceProperties, &properties, device);
@@ -128,13 +131,7 @@ void Session::open(ncclComm_t given, const StepSpec& spec, int sms) {
   sm_count = properties.multiProcessorCount;
   for (int limit : {sms, spec.most_sms}) sm_count = limit ? std::min(sm_count, limit) : sm_count;
 
-  CUCO_TRY(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
-  CUCO_TRY(cudaDeviceGetStreamPriorityRange, &least_urgent, &most_urgent);
-  for (int i = 0; i < kSideStreams; ++i) {
-    cudaStream_t side;
-    CUCO_TRY(cudaStreamCreateWithPriority, &side, cudaStreamNonBlocking, most_urgent);
-    side_streams.push_back(side);
-  }
+  make_streams();
   for (int i = 0; i < kEvents; ++i) {
     cudaEvent_t event;
     CUCO_TRY(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
@@ -142,7 +139,8 @@ void Session::open(ncclComm_t given, const StepSpec& spec, int sms) {
   }
   vote_ = allocations_.take(sizeof(double), false);
 #ifdef CUCO_CUBLAS
-  if (cublasCreate(&cublas_)) throw Error(kCudaError, "cuBLAS does not start");
+  cublas_ = shared.cublas;
+  if (!cublas_ && cublasCreate(&cublas_)) throw Error(kCudaError, "cuBLAS does not start");
   cublas_workspace_ = allocations_.take(detail::kCublasWorkspaceBytes, false);
 #endif
 
@@ -153,11 +151,35 @@ void Session::open(ncclComm_t given, const StepSpec& spec, int sms) {
   dims_ = {{"world", world}, {"nodes", world / ranks_per_node}, {"ranks_per_node", ranks_per_node}};
 }
 
+void Session::make_streams() {
+  if (shared_.streams) {
+    stream = shared_.streams[0];
+    side_streams.assign(shared_.streams + 1, shared_.streams + 1 + kSideStreams);
+    return;
+  }
+  int least_urgent, most_urgent;
+  CUCO_TRY(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+  CUCO_TRY(cudaDeviceGetStreamPriorityRange, &least_urgent, &most_urgent);
+  for (int i = 0; i < kSideStreams; ++i) {
+    cudaStream_t side;
+    CUCO_TRY(cudaStreamCreateWithPriority, &side, cudaStreamNonBlocking, most_urgent);
+    side_streams.push_back(side);
+  }
+}
+
 void Session::allocate(const char* name, size_t bytes, bool symmetric) {
-  buffers_[name] = allocations_.take(bytes, symmetric);
+  owned_[name] = allocations_.take(bytes, symmetric);
+}
+
+// A shared device may hold a kernel of another rank's that waits for this rank's next call.
+void Session::synchronize() const {
+  if (!shared_.streams) return CUCO_TRY(cudaDeviceSynchronize);
+  for (cudaStream_t side : side_streams) CUCO_TRY(cudaStreamSynchronize, side);
+  CUCO_TRY(cudaStreamSynchronize, stream);
 }
 
 double Session::most(double value) {
+  if (shared_.most) return synchronize(), shared_.most(value);
   CUCO_TRY(cudaMemcpyAsync, vote_.data, &value, sizeof value, cudaMemcpyHostToDevice, stream);
   CUCO_TRY(ncclAllReduce, vote_.data, vote_.data, 1, ncclDouble, ncclMax, comm, stream);
   CUCO_TRY(cudaMemcpyAsync, &value, vote_.data, sizeof value, cudaMemcpyDeviceToHost, stream);
@@ -165,8 +187,9 @@ double Session::most(double value) {
   return value;
 }
 
-void Session::lend(const char* name, const void* data, size_t bytes) {
-  buffers_[name] = {const_cast<void*>(data), bytes};
+Memory Session::owned(const char* name) const {
+  const auto found = owned_.find(name);
+  return found == owned_.end() ? Memory{} : found->second;
 }
 
 Bytes Session::resize(const StepSpec& spec, const Sizes& sizes) {

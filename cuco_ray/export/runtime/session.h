@@ -3,6 +3,7 @@
 
 #include <cuco/rank.h>
 
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -30,6 +31,13 @@ void require_own_nccl();
 // Loads every kernel of the module that holds this one.
 void load_kernels(const void* any_kernel);
 
+// What a rank that shares its GPU with other threads is given. The C API's header explains it.
+struct SharedGpu {
+  const cudaStream_t* streams = nullptr;  // the session's own, and then the side streams
+  cublasHandle_t cublas = nullptr;
+  std::function<double(double)> most;
+};
+
 // Zeroed device memory that is freed with its owner.
 class Allocations {
  public:
@@ -54,11 +62,20 @@ class Session {
 
   // These four are collective.
   void join(const ncclUniqueId& id, int rank, int world);
-  void open(ncclComm_t comm, const StepSpec& spec, int sms);
+  void open(ncclComm_t comm, const StepSpec& spec, int sms, const SharedGpu& shared);
   void allocate(const char* name, size_t bytes, bool symmetric);
   double most(double value);  // over all ranks, so it is a barrier too
 
-  void lend(const char* name, const void* data, size_t bytes);
+  // Waits for this rank's work.
+  void synchronize() const;
+
+  // Whether the caller passes the buffer's address with each step.
+  bool takes_pointer(const BufferSpec& buffer) const {
+    return buffer.lent || (all_by_pointer && (buffer.is_read || buffer.is_result));
+  }
+  // What programs see of a buffer from now on.
+  void show(const char* name, const Memory& memory) { buffers_[name] = memory; }
+  Memory owned(const char* name) const;  // empty unless it was allocated here
   // Returns the buffers' bytes at these sizes. Throws if they break one of the workload's rules.
   // The first call makes the process groups, and is collective.
   Bytes resize(const StepSpec& spec, const Sizes& sizes);
@@ -72,6 +89,7 @@ class Session {
                          CUtensorMapSwizzle swizzle) const;
 
   int rank = 0, world = 1, ranks_per_node = 1, sm_count = 0;
+  bool all_by_pointer = false;
   std::string device_name;
   ncclComm_t comm = nullptr, node_comm = nullptr;
   std::vector<ProcessGroup> groups;
@@ -81,10 +99,12 @@ class Session {
   std::vector<cudaEvent_t> events;
 
  private:
+  void make_streams();
   void make_or_check_groups(const std::vector<GroupSpec>& wanted);
 
   std::map<std::string, int64_t, std::less<>> dims_;
-  std::map<std::string, Memory, std::less<>> buffers_;
+  std::map<std::string, Memory, std::less<>> buffers_, owned_;
+  SharedGpu shared_;
   Allocations allocations_{*this};
   ncclComm_t own_comm_ = nullptr;
   cublasHandle_t cublas_ = nullptr;

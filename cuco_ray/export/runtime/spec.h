@@ -33,6 +33,7 @@ struct BufferSpec {
   const char* name;
   bool symmetric, lent, is_read, is_result, is_weight;
   ProgramSet users;  // no other program needs it
+  ProgramSet borrowers;  // these can work on the caller's memory; the others need a copy
   // The rest is for a trial.
   Type type;
   float low, high;  // of its values, if it is read
@@ -48,6 +49,7 @@ struct Site {
 };
 
 using Bytes = std::vector<size_t>;  // by buffer
+using Pointers = std::vector<const void*>;  // likewise
 
 struct GroupSpec {
   const char* name;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <cuco/detail/spin.cuh>
 
@@ -12,6 +13,7 @@ constexpr int kDraws = 2;  // the second shows a result that is left over from t
 constexpr int kTimings = 5, kStepsTimed = 4;
 constexpr int kThreads = 128, kMostBlocks = 256;
 constexpr double kWorstElement = 16;  // times the tolerance
+constexpr size_t kMoveBytes = 256;  // it keeps the alignment by which cuBLAS chooses a kernel
 
 // One thread's share of a comparison.
 struct Difference {
@@ -72,10 +74,17 @@ class Trial {
   void allocate() {
     for (size_t b = 0; b < bytes_.size(); ++b) {
       const BufferSpec& buffer = spec_.buffers[b];
-      if (buffer.lent) session_.lend(buffer.name, own_.take(bytes_[b], false).data, bytes_[b]);
+      const bool is_passed = session_.takes_pointer(buffer);
+      pointers_.push_back(is_passed ? own_.take(bytes_[b] + kMoveBytes, false).data : nullptr);
       expected_.push_back(buffer.is_result ? own_.take(bytes_[b], false).data : nullptr);
     }
     scratch_ = own_.take(kMostBlocks * kThreads * sizeof(Difference), false).data;
+  }
+
+  // The caller may pass other addresses with each step.
+  void move_pointers(bool is_moved) {
+    const ptrdiff_t by = (is_moved - std::exchange(is_moved_, is_moved)) * ptrdiff_t(kMoveBytes);
+    for (const void*& at : pointers_) at = at ? static_cast<const char*>(at) + by : nullptr;
   }
 
   // Runs so many steps on a draw's inputs. Returns the slowest rank's milliseconds for each.
@@ -85,10 +94,10 @@ class Trial {
     uint64_t* const stamps = static_cast<uint64_t*>(scratch_);
     stamp<<<1, 1, 0, stream_>>>(stamps);
     const std::string error = thrown_by([&] {
-      for (int i = 0; i < steps; ++i) program.step(stream_);
+      for (int i = 0; i < steps; ++i) program.step(pointers_, bytes_, stream_);
     });
     stamp<<<1, 1, 0, stream_>>>(stamps + 1);
-    CUCO_TRY(cudaDeviceSynchronize);
+    session_.synchronize();
     cudaGetLastError();  // a step that throws may leave one behind
     // When one rank throws, the others' waits for it time out.
     agree(result, TrialResult::throws, error, "it throws on another rank");
@@ -108,14 +117,14 @@ class Trial {
     }
   }
 
-  void check_outputs(TrialResult& result) {
+  void check_outputs(TrialResult& result, TrialResult::Kind kind = TrialResult::wrong) {
     std::string cause;
     for (size_t b = 0; b < bytes_.size(); ++b) {
       if (is_checked(spec_.buffers[b]) && differs(b)) {
         cause = std::string("its ") + spec_.buffers[b].name + " differs from host.cu's";
       }
     }
-    agree(result, TrialResult::wrong, cause, "its outputs differ from host.cu's on another rank");
+    agree(result, kind, cause, "its outputs differ from host.cu's on another rank");
   }
 
   // `cause` is this rank's, or empty. The first failure stands.
@@ -126,7 +135,10 @@ class Trial {
   }
 
  private:
-  void* data(size_t b) const { return session_.memory(spec_.buffers[b].name).data; }
+  void* data(size_t b) const {
+    return pointers_[b] ? const_cast<void*>(pointers_[b])
+                        : session_.owned(spec_.buffers[b].name).data;
+  }
 
   void read(void* to, size_t bytes) {
     CUCO_TRY(cudaMemcpyAsync, to, scratch_, bytes, cudaMemcpyDeviceToHost, stream_);
@@ -186,6 +198,8 @@ class Trial {
   const Bytes& bytes_;
   const cudaStream_t stream_;
   Allocations own_{session_};
+  Pointers pointers_;
+  bool is_moved_ = false;
   std::vector<void*> expected_;  // by buffer; null unless it is a result
   void* scratch_ = nullptr;
 };
@@ -193,7 +207,7 @@ class Trial {
 }  // namespace
 
 std::vector<TrialResult> run_trial(Session& session, const StepSpec& spec, const Bytes& bytes,
-                                   const std::vector<Program*>& programs) {
+                                   const std::vector<Program*>& programs, bool moves_host) {
   Trial trial(session, spec, bytes);
   std::vector<TrialResult> results(programs.size());
   const auto is_in = [&](size_t p) {
@@ -208,6 +222,10 @@ std::vector<TrialResult> run_trial(Session& session, const StepSpec& spec, const
       if (is_in(p)) trial.run(*programs[p], draw, 1, results[p]);
       if (is_in(p)) p == kHost ? trial.keep_as_expected() : trial.check_outputs(results[p]);
     }
+    trial.move_pointers(draw == 0);
+    if (draw > 0 || !moves_host) continue;
+    if (is_in(kHost)) trial.run(*programs[kHost], draw, 1, results[kHost]);
+    if (is_in(kHost)) trial.check_outputs(results[kHost], TrialResult::keeps_pointers);
   }
   std::vector<std::vector<double>> times(programs.size());
   for (int turn = 0; turn < kTimings; ++turn) {

@@ -97,14 +97,14 @@ def platform(workload: Workload, topology: Topology, slot: NodeSlot | None = Non
         free_bytes=cupy.cuda.runtime.memGetInfo()[0] // sharers,
         address=lambda array: array.data.ptr,
         needs_dry_run=partial(_needs_dry_run, has_own_gpu=topology.has_gpu_per_rank),
-        stalls_at_new_shapes=lambda library: not topology.has_gpu_per_rank and _may_stall(library),
+        stalls_at_new_shapes=lambda library: not topology.has_gpu_per_rank and may_stall(library),
         waits_on_host=lambda library: bool(_WAITS_ON_HOST.search(library)),
         hosted=processes.ranks,
         paging=paging if topology.has_gpu_per_rank else None,
         nccl=cuda.nccl_version,
         bytes_taken=bytes_taken,
     )
-    return replace(found, bind=_bind) if topology.kind == "shared" else found
+    return replace(found, bind=bound_to_node) if topology.kind == "shared" else found
 
 
 def _unique_id(library: Path, processes: ProcessGroup) -> bytes:
@@ -122,16 +122,16 @@ def _needs_dry_run(library: bytes, has_own_gpu: bool = False) -> bool:
 
     A step that waits on the host can have no dry run.
     """
-    may_stall = _CALLS_CUBLAS.search(library) or (b"__wrap_nccl" in library and not has_own_gpu)
-    return bool(may_stall) and not _WAITS_ON_HOST.search(library)
+    stalls = _CALLS_CUBLAS.search(library) or (b"__wrap_nccl" in library and not has_own_gpu)
+    return bool(stalls) and not _WAITS_ON_HOST.search(library)
 
 
-def _may_stall(library: bytes) -> bool:
+def may_stall(library: bytes) -> bool:
     """It calls cuBLAS and can have no dry run, so it is safe only where cuco_setup has been."""
     return bool(_CALLS_CUBLAS.search(library) and _WAITS_ON_HOST.search(library))
 
 
-def _bind(library: bytes, node: int) -> bytes:
+def bound_to_node(library: bytes, node: int) -> bytes:
     """Renames NCCL in a library's string table, to a name of the same length.
 
     In NCCL that changes what it is called, and in a candidate what it asks for. The loader then
@@ -142,7 +142,7 @@ def _bind(library: bytes, node: int) -> bytes:
 
 def _nccl_copy(original: Path, node: int) -> Path:
     def write(path: Path) -> None:
-        path.write_bytes(_bind(original.read_bytes(), node))
+        path.write_bytes(bound_to_node(original.read_bytes(), node))
 
     status = original.stat()
     key = digest(f"{original} {status.st_size} {status.st_mtime_ns}")

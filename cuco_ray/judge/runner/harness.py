@@ -50,8 +50,9 @@ class Harness:
         self._buffers, self._platform, self._oracle = workload.buffers, platform, oracle
         self._settings, self._topology, self._world = settings, topology, topology.world
         self._beside = [library for library in workload.own_code.libraries if library.shared]
-        self._shapes = (platform.timed_dims, *workload.check_dims)
-        sizes = {b.name: max(b.bytes_at(dims) for dims in self._shapes) for b in self._buffers}
+        self.timed_dims, self._check_dims = platform.timed_dims, workload.check_dims
+        shapes = (self.timed_dims, *self._check_dims)
+        sizes = {b.name: max(b.bytes_at(dims) for dims in shapes) for b in self._buffers}
         plan = self._plan(workload)
         self._batch_rounds, self._paging = plan.rounds, platform.paging if plan.is_paged else None
         self._staged: list[Array] = []  # the inputs of the present batch, on their ranks' GPUs
@@ -85,7 +86,7 @@ class Harness:
     def load(self, library: bytes, again: bool = False, implied: Sequence[Dims] = ()) -> int:
         """Gives it a dry run, also at `implied`, unless it is loaded `again`."""
         if not again:
-            self.dry_run(library, (*self._shapes, *implied))
+            self.dry_run(library, (self.timed_dims, *self._check_dims, *implied))
         program = self.group.load(library, self._platform.timed_dims, self._beside)
         self.rounds_run[program] = 0
         return program
@@ -143,7 +144,7 @@ class Harness:
 
     def waits(self, program: int) -> tuple[Wait, ...]:
         """From one round at the timed shape, whose time and outputs count for nothing."""
-        round = Round(self._platform.timed_dims, gated=True)
+        round = Round(self.timed_dims, gated=True)
         result = RoundResult(program, round, self.draw(round))
         self.processes.barrier()
         waits = self.group.trace(self._job(result), self._patience_s([result]))

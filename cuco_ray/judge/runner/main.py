@@ -17,7 +17,7 @@ from cuco_ray.judge.multinode.process_group import ProcessGroup
 from cuco_ray.judge.preflight.inventory import survey
 from cuco_ray.judge.runner import gpu, sim
 from cuco_ray.judge.runner.abi import RanksAborted
-from cuco_ray.judge.runner.stages import StageRunner
+from cuco_ray.judge.runner.other_shapes import MultiShapeRunner
 
 
 def serve(connection: Connection) -> None:
@@ -40,7 +40,7 @@ def serve(connection: Connection) -> None:
             platform = sim.platform(workload, topology)
         else:
             platform = gpu.platform(workload, topology, slot)
-        stages = StageRunner(
+        stages = MultiShapeRunner(
             workload, topology, settings, platform, seed, connection.send, processes
         )
         connection.send(RunnerDone(None))

@@ -78,6 +78,7 @@ class StageRunner:
         self._hold_ms = 0.0  # longer than a whole step of the present candidate
         self._stage, self._mode = Stage.CHECK, LaunchMode.PLAIN
         self._admitted: list[Dims] = []  # the implied shapes whose bounds are known
+        self._long_soaked: set[str] = set()  # that is at a small shape, whichever is timed
         self._soaked: dict[str, list[Dims]] = {}  # where this runner has confirmed each build
         self._taken_at_first = 0  # after the first candidate, which warms much up
 
@@ -112,27 +113,14 @@ class StageRunner:
         self._notes, sent = first.notes, first.link_bytes * self._platform.byte_scale
         if any(OLD_TILES in note for note in build.notes):
             self._notes += ("host.cu's tile kernels are slow on this GPU, which distorts speedups",)
-        shapes = tuple(self._schedule.shapes())
-
         self._harness.step_s = first.ms / 1e3  # roughly, at first
-        (timings,) = self._time([_Turn(self._baseline)], self._settings.time_rounds)
-        self._harness.step_s = stats.step_ms(timings) / 1e3
+        verdict = self._time_baseline(build.notes)
         if self._topology.nodes == 1:
             sent = 0  # there is no wire
         elif (declared := self._workload.cost.link_bytes) is not None:
             sent = evaluate(declared, self._workload.dims)
-        waits = self._harness.waits(self._baseline)
-        verdict = replace(
-            self._verified(build.notes, timings, timings), waits=waits, spans=self._harness.spans()
-        )
         group, link_ms = self._harness.group, sent / self._topology.link_bytes_per_ms
-        return Calibration(
-            group.device,
-            group.sm_count,
-            replace(verdict, stage=Stage.TIME, shapes=shapes),
-            None,
-            link_ms,
-        )
+        return Calibration(group.device, group.sm_count, verdict, None, link_ms)
 
     def time_host_replayed(self) -> HostTimes | None:
         """None if host.cu waits on the host. Raises UserError if a graph makes it wrong."""
@@ -147,12 +135,7 @@ class StageRunner:
 
     def admit_implied(self, dims: Dims) -> None:
         """Raises UserError if host.cu is wrong at this shape, which the workload does not list."""
-        if dims not in self._admitted:
-            self._harness.dry_run(self._baseline_library, [dims])
-            self._harness.reseed(self._seed)
-            admit_shape(self._workload, dims, self._harness, self._checker, self._baseline)
-            self._checker.release(dims)
-            self._admitted.append(dims)
+        self._admit([dims])
 
     def run_host_on(self, values: InputDistribution, seed: int, confirming: bool) -> None:
         """The rounds with these values that a candidate got, unchecked."""
@@ -207,6 +190,22 @@ class StageRunner:
             self._harness.processes.gather(taken - self._taken_at_first > _MOST_LEAKED_BYTES)
         )
 
+    def _time_baseline(self, notes: Sequence[str]) -> Verdict:
+        (timings,) = self._time([_Turn(self._baseline)], self._settings.time_rounds)
+        self._harness.step_s = stats.step_ms(timings) / 1e3
+        waits, shapes = self._harness.waits(self._baseline), tuple(self._schedule.shapes())
+        verdict = replace(self._verified(notes, timings, timings), stage=Stage.TIME)
+        return replace(verdict, shapes=shapes, waits=waits, spans=self._harness.spans())
+
+    def _admit(self, shapes: Sequence[Dims]) -> None:
+        if new := [dims for dims in shapes if dims not in self._admitted]:
+            self._harness.dry_run(self._baseline_library, new)
+        for dims in new:
+            self._harness.reseed(self._seed)
+            admit_shape(self._workload, dims, self._harness, self._checker, self._baseline)
+            self._checker.release(dims)
+            self._admitted.append(dims)
+
     def _run_stages(
         self,
         build: Build,
@@ -243,7 +242,9 @@ class StageRunner:
         if earlier := self._soaked.get(build.key):
             self._checker.shapes += [dims for dims in earlier if dims not in self._checker.shapes]
         elif confirm_above == ALWAYS:  # these seek faults that show every time
-            self._soak_long(program, replay)
+            if build.key not in self._long_soaked:
+                self._soak_long(program, replay)
+                self._long_soaked.add(build.key)
             for values in unusual:
                 self._run_unusual(program, values, seed, confirming=True)
             for dims in implied:

@@ -55,7 +55,8 @@ class Group {
         link_(placement_.emulated ? &link::Link::get() : nullptr),
         threads_(placement_.first_rank, ranks_),
         rank_contexts_(ranks_),
-        programs_(ranks_) {}
+        programs_(ranks_),
+        votes_(ranks_) {}
 
   void open(const CucoGroup& group, CucoDevice* device) {
     CUCO_CHECK(cudaMalloc, &gate_, sizeof *gate_);
@@ -108,6 +109,25 @@ class Group {
       programs_[i].at(id)->unload();
       programs_[i].erase(id);
     });
+  }
+
+  // On a rank's own thread, in cuco_setup, once its streams are idle. An export loads kernels,
+  // runs steps and frees memory in there, so this does for it what load() and unload() do.
+  double most_when_idle(int rank, double value) {
+    const int index = rank - placement_.first_rank;
+    threads_.meet();
+    votes_[index] = value;
+    if (link_ && index == 0) {
+      link_->settle();
+      link_->begin_batch(false, 0, 0);
+      link_->warm_up();
+    }
+    rank_contexts_[index]->warm_up();
+    threads_.meet();
+    CUCO_CHECK(cudaDeviceSynchronize);
+    const double most = *std::max_element(votes_.begin(), votes_.end());
+    threads_.meet();
+    return most;
   }
 
   void dry_run(int id, CucoShape shape) {
@@ -248,6 +268,7 @@ class Group {
   RankThreads threads_;
   std::vector<std::unique_ptr<RankContext>> rank_contexts_;
   std::vector<Programs> programs_;
+  std::vector<double> votes_;
   std::deque<Batch> batches_;
   std::vector<CucoWait> waits_;
   Spans spans_;
@@ -309,6 +330,11 @@ int cuco_load(const char* const* paths, CucoShape shape, int* program) {
 
 int cuco_unload(int program) {
   return outcome_of([&] { group->unload(program); });
+}
+
+// For the adapter through which an export is judged. A failure is thrown through its cuco_setup.
+extern "C" double cuco_most_when_idle(int rank, double value) {
+  return group->most_when_idle(rank, value);
 }
 
 int cuco_dry_run(int program, CucoShape shape) {
