@@ -1,6 +1,7 @@
 #include "runner/batch.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "runner/event_timer.h"
 #include "runner/kernels.h"
@@ -17,6 +18,18 @@ std::string graph_key(const CucoRound& round) {
   std::string key = text(round.program);
   for (int i = 0; i < round.shape.count; ++i) key += text(' ', round.shape.dims[i].value);
   return key;
+}
+
+// CUDA's own waits spin. NCCL's proxy threads yield as they poll, so one that shares a core with
+// such a wait stands still for the scheduler's whole time slice, which is milliseconds.
+template <typename Query>
+void sleep_until_done(Query query) {
+  cudaError_t status;
+  while ((status = query()) == cudaErrorNotReady) {
+    cudaGetLastError();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  check(status, "waiting for a round");
 }
 
 }  // namespace
@@ -41,7 +54,7 @@ void Batch::run(CucoRoundTiming* timings) {
     launches_in_flight_ += marks_[i].launches;
   }
 
-  CUCO_CHECK(cudaStreamSynchronize, ctx_.stream);
+  sleep_until_done([&] { return cudaStreamQuery(ctx_.stream); });
   for (cudaStream_t side : ctx_.side_streams) CUCO_CHECK(cudaStreamSynchronize, side);
   for (size_t i = 0; i < rounds_.size(); ++i) {
     timings[i * ctx_.world + ctx_.rank] = read(marks_[i]);
@@ -86,7 +99,7 @@ void Batch::capture_graphs() {
 // It never waits for the last round, so rounds still run back to back.
 void Batch::await_room() {
   for (; launches_in_flight_ > kMostLaunchesInFlight && ended_ + 1 < enqueued_; ++ended_) {
-    CUCO_CHECK(cudaEventSynchronize, marks_[ended_].end);
+    sleep_until_done([&] { return cudaEventQuery(marks_[ended_].end); });
     launches_in_flight_ -= marks_[ended_].launches;
   }
 }
