@@ -2,7 +2,7 @@
 
     torchrun --nproc-per-node 2 -m benchmarks.torch_op PACKAGE
 
-The ranks may share one GPU. What is added includes the launches that copy symmetric buffers.
+The ranks may share one GPU. The C call launches the step, and the copies of symmetric buffers.
 """
 
 import importlib
@@ -22,8 +22,10 @@ MOST_US = 15
 CALLS = 200
 
 
-def added_us(call: Callable[[], Any], handle: Any, synchronize: Callable[[], None]) -> float:
-    """Each call finds the queue empty, so that it never waits for the GPU."""
+def host_us(
+    call: Callable[[], Any], handle: Any, synchronize: Callable[[], None]
+) -> tuple[float, float]:
+    """Around the C call, and in it. Each call finds the queue empty, so that it never waits."""
     step, inside, added = handle.step, [], []
 
     def timed(*arguments: Any) -> int:
@@ -39,7 +41,25 @@ def added_us(call: Callable[[], Any], handle: Any, synchronize: Callable[[], Non
         call()
         added.append(time.perf_counter() - start - inside[-1])
     handle.step = step
-    return 1e6 * median(added)
+    return 1e6 * median(added), 1e6 * median(inside)
+
+
+def least_us(outputs: list[Any], args: list[Any]) -> dict[str, float]:
+    """What any op with these arguments and outputs pays PyTorch."""
+    import torch
+    from torch.utils.benchmark import Timer
+
+    library = torch.library.Library("benchmark", "DEF")
+    library.define(f"nothing({', '.join(f'Tensor a{i}' for i in range(len(args)))}) -> ()")
+    library.impl("nothing", lambda *_: None, args[0].device.type.upper())
+    calls = {
+        "the dispatcher's way to an empty Python kernel": partial(
+            torch.ops.benchmark.nothing.default, *args
+        ),
+        f"{len(outputs)} outputs from torch.empty_like": lambda: [*map(torch.empty_like, outputs)],
+    }
+    timers = {what: Timer("call()", globals={"call": call}) for what, call in calls.items()}
+    return {what: 1e6 * timer.timeit(CALLS).median for what, timer in timers.items()}
 
 
 def arguments_of(spec: dict[str, Any], device: Any) -> list[Any]:
@@ -77,14 +97,19 @@ def main(name: str) -> None:
         "in a model, under Inductor": partial(op.without_autograd, *args, group),
         "called by hand": partial(op, *args),
     }
-    op(*args)
+    outputs = op(*args)
+    outputs = [outputs] if torch.is_tensor(outputs) else list(outputs)
     (prepared,) = op._launches.values()
-    times = {way: added_us(f, prepared.handle, torch.cuda.synchronize) for way, f in ways.items()}
+    times = {way: host_us(f, prepared.handle, torch.cuda.synchronize) for way, f in ways.items()}
+    least = least_us(outputs, args[: len(op.inputs)])
     is_first, targets = dist.get_rank() == 0, Targets("shared GPU" if is_shared else "measured")
     package.close()
     dist.destroy_process_group()
-    for way, us in times.items() if is_first else ():
-        targets.check(way, f"{us:.1f} us a call", f"{MOST_US} us", us <= MOST_US)
+    for way, (us, inside) in times.items() if is_first else ():
+        figure = f"{us:.1f} us a call, around a C call of {inside:.1f}"
+        targets.check(way, figure, f"{MOST_US} us", us <= MOST_US)
+    for what, us in least.items() if is_first else ():
+        targets.note(what, f"{us:.1f} us")
     targets.exit()
 
 

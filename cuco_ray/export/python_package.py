@@ -36,7 +36,7 @@ def op_spec(workload: Workload, name: str) -> dict[str, Any]:
         "counts_nodes": bool(re.search(r"\b(nodes|ranks_per_node)\b", extents)),
         "inputs": [buffer.name for buffer in buffers if buffer.is_read],
         "outputs": [buffer.name for buffer in buffers if buffer.is_result],
-        "lent": [buffer.name for buffer in buffers if buffer.is_lent],
+        "pointers": [b.name for b in sorted(buffers, key=lambda b: not b.is_lent)],  # as in api.h
         "buffers": {
             buffer.name: {
                 "dtype": codegen.torch_type(buffer),

@@ -16,7 +16,7 @@ from tests.torch.exports import BLOCK, export_regions, train
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")]
 
 # Each is a job of its own, so that they compile side by side.
-JOBS = (("by_hand", "opcheck"), ("eager",), ("compiled",), ("cuda_graph",))
+JOBS = (("by_hand", "opcheck"), ("eager",), ("compiled",), ("cuda_graph",), ("async_tp",))
 
 
 def install(export, site):
@@ -43,6 +43,7 @@ def jobs(tmp_path_factory):
     )
     exports = export_regions(folder / "in", folder, topology, target_for(topology).arch)
     sharing = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_CTAS": "8"}
+    sharing |= {"TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1"}
     with ThreadPoolExecutor(len(JOBS)) as pool:
         sites = list(pool.map(lambda export: install(export, export / "site"), exports))
         started = [pool.submit(train, folder, sites, "cuda", job, 120, **sharing) for job in JOBS]

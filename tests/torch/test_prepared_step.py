@@ -14,7 +14,7 @@ SHAPE = (3, 4)
 SPEC = {
     "inputs": ["sent", "weight", "state", "ring"],
     "outputs": ["ring", "y", "state", "received"],
-    "lent": ["y", "weight", "state"],
+    "pointers": ["y", "weight", "state", "sent", "ring", "received"],
 }
 SPEC["buffers"] = {name: {"dtype": "float32"} for name in SPEC["inputs"] + SPEC["outputs"]}
 
@@ -22,10 +22,7 @@ SPEC["buffers"] = {name: {"dtype": "float32"} for name in SPEC["inputs"] + SPEC[
 class NumpyHandle:
     def __init__(self):
         self.pointer, self.raw_stream, self.was_captured = None, None, False
-        self.windows, self.streams = {}, []
-
-    def buffer(self, name, shape, dtype, device):
-        return self.windows.setdefault(name, torch.zeros(shape, dtype=dtype))
+        self.streams = []
 
     def move_to(self, stream):
         self.raw_stream = stream.cuda_stream
@@ -34,9 +31,10 @@ class NumpyHandle:
     def step(self, pointer, pointers, sizes, stream):
         assert not any(address % 16 for address in pointers)
         floats = (ctypes.cast(address, ctypes.POINTER(ctypes.c_float)) for address in pointers)
-        y, weight, state = (np.ctypeslib.as_array(each, tuple(sizes)) for each in floats)
-        self.windows["received"].copy_(-self.windows["sent"])
-        self.windows["ring"] *= 3
+        arrays = (np.ctypeslib.as_array(each, tuple(sizes)) for each in floats)
+        y, weight, state, sent, ring, received = arrays
+        received[:] = -sent
+        ring *= 3
         y[:] = 2 * weight
         state += weight
 

@@ -106,6 +106,20 @@ def opcheck(device):
     assert set(outcomes.values()) == {"SUCCESS"}
 
 
+def async_tp(device):
+    """PyTorch's own fused ops, for the two patterns in this block."""
+    importlib.import_module("torch.distributed._symmetric_memory")
+    fused, group = torch.ops.symm_mem, dist.group.WORLD.group_name
+    for count in (16, 50):
+        given = operands(model_on(device), tokens(count, device, 3))
+        with torch.no_grad():
+            x, gate, up, down = given.values()
+            _, (gated, lifted) = fused.fused_all_gather_matmul(x, [gate.T, up.T], 0, group)
+            inner = torch.nn.functional.silu(gated) * lifted
+            update = fused.fused_matmul_reduce_scatter(inner, down.T, "sum", 0, group)
+            require_close([FORWARD.op(**given)[-1]], [x + update])
+
+
 def cuda_graph(device):
     original, swapped = model_on(device), FORWARD.apply(model_on(device), PACKAGES)
     x, graph, side = tokens(16, device, 0), torch.cuda.CUDAGraph(), torch.cuda.Stream()

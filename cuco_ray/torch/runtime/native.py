@@ -2,7 +2,6 @@
 
 import atexit
 import ctypes
-import math
 import shutil
 import sys
 import tempfile
@@ -88,6 +87,15 @@ class Session:
         return int(backend._comm_ptr())
 
 
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("sm_count", ctypes.c_int),
+        ("deadline_s", ctypes.c_double),
+        ("all_by_pointer", ctypes.c_int),
+        ("shared_gpu", ctypes.c_void_p),
+    )
+
+
 class _Handle:
     def __init__(self, spec: Mapping[str, Any], folder: Path, comm: int, sizes: list[int]) -> None:
         self.sizes, self.pointer = sizes, ctypes.c_void_p()
@@ -104,7 +112,8 @@ class _Handle:
         self.step = self.function("step")
         self.step.argtypes = [ctypes.c_void_p] * 4
         largest = _array(ctypes.c_int64, sizes)
-        self.call("create", ctypes.c_void_p(comm), largest, None, ctypes.byref(self.pointer))
+        options = ctypes.byref(_Options(all_by_pointer=1))
+        self.call("create", ctypes.c_void_p(comm), largest, options, ctypes.byref(self.pointer))
         # The step's globals outlive the handle, so this copy is never used for another.
         _in_use.add(self._path)
         self.ranks_per_node = self.function("ranks_per_node")(self.pointer)
@@ -124,13 +133,6 @@ class _Handle:
     def error(self) -> RuntimeError:
         return RuntimeError(f"{self._name}: {self.function('last_error')().decode()}")
 
-    def buffer(self, name: str, shape: Sequence[int], dtype: Any, device: Any) -> Any:
-        accessor = self.function(f"buffer_{name}")
-        accessor.restype = ctypes.c_void_p
-        count = math.prod(shape)
-        raw = _DeviceBytes(accessor(self.pointer), max(count, 1) * dtype.itemsize)
-        return torch.as_tensor(raw, device=device).view(dtype)[:count].view(shape)
-
     def destroy(self) -> None:
         self.function("destroy")(self.pointer)
 
@@ -148,32 +150,22 @@ class PreparedStep:
     ) -> None:
         self.handle, self._index = handle, device.index
         self._sizes = _array(ctypes.c_int64, sizes)
-        lent, inputs, outputs = spec["lent"], spec["inputs"], spec["outputs"]
-        self._pointers = _array(ctypes.c_void_p, [None] * len(lent))
-        dtypes = {name: getattr(torch, each["dtype"]) for name, each in spec["buffers"].items()}
-        with torch.inference_mode(False):  # they outlive this call's mode
-            windows = {
-                name: handle.buffer(name, shapes[name], dtype, device)
-                for name, dtype in dtypes.items()
-                if name not in lent
-            }
+        slots, inputs, outputs = spec["pointers"], spec["inputs"], spec["outputs"]
+        self._pointers = _array(ctypes.c_void_p, [None] * len(slots))
 
         def allocator(name: str) -> Callable[[], Any]:
             """Inductor's, which goes around the dispatcher."""
             empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
             shape = tuple(shapes[name])
             strides = torch.empty(shape, device="meta").stride()
-            return partial(empty, shape, strides, dtypes[name])
+            return partial(empty, shape, strides, getattr(torch, spec["buffers"][name]["dtype"]))
 
         self._new_outputs = [allocator(name) for name in outputs]
-        # Each pairs a place among the inputs or the outputs with a window, a slot or an output.
-        ins, outs = list(enumerate(inputs)), list(enumerate(outputs))
-        self._copied_in = [(at, windows[name]) for at, name in ins if name not in lent]
-        self._copied_out = [(at, windows[name]) for at, name in outs if name not in lent]
-        borrowed = [(at, name) for at, name in ins if name in lent]
-        self._read = [(at, lent.index(name)) for at, name in borrowed if name not in outputs]
-        self._updated = [(at, outputs.index(name)) for at, name in borrowed if name in outputs]
-        self._written = [(at, lent.index(name)) for at, name in outs if name in lent]
+        # Each pairs a place among the inputs or the outputs with a pointer's slot or an output.
+        ins = list(enumerate(inputs))
+        self._read = [(at, slots.index(name)) for at, name in ins if name not in outputs]
+        self._updated = [(at, outputs.index(name)) for at, name in ins if name in outputs]
+        self._written = [(at, slots.index(name)) for at, name in enumerate(outputs)]
 
     def __call__(self, tensors: Sequence[Any]) -> list[Any]:
         handle, pointers = self.handle, self._pointers
@@ -187,8 +179,6 @@ class PreparedStep:
             handle.move_to(torch.cuda.current_stream())
 
         outputs, packed = [new() for new in self._new_outputs], []
-        for at, window in self._copied_in:
-            window.copy_(tensors[at])
         for at, output in self._updated:
             outputs[output].copy_(tensors[at])
         for at, slot in self._read:
@@ -200,15 +190,7 @@ class PreparedStep:
             pointers[slot] = outputs[at].data_ptr()
         if handle.step(handle.pointer, pointers, self._sizes, stream):
             raise handle.error()
-        for at, window in self._copied_out:
-            outputs[at].copy_(window)
         return outputs
-
-
-class _DeviceBytes:
-    def __init__(self, address: int, size: int) -> None:
-        described = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
-        self.__cuda_array_interface__ = described
 
 
 def _array(kind: Any, values: Sequence[Any]) -> Any:
