@@ -26,6 +26,7 @@ from cuco_ray.workload import load_workload
 WORKLOADS = ("ag_gemm", "gemm_rs", "gemm_ar_norm", "ulysses")
 OF_THE_FLOOR = {200: 1.2, 400: 1.25}  # at most, by Gb/s, with one rank a node
 OF_THE_WAY = 0.6  # from host.cu to the floor, for any other case
+OF_THE_LEAST_BYTES = 1.05  # at most, with several ranks a node
 CHUNKS = (4, 8, 16, 32)
 SCHEMES = {
     "one chunk a rank (async-TP's scheme, re-implemented)": "chunk_per_rank.cu",
@@ -105,6 +106,11 @@ def measure(case: Case, compiler: Compiler, targets: Targets, shows_timeline: bo
         targets.check(
             winner, f"{figure}; {way:.0%} of the way", f"{OF_THE_WAY:.0%}", way >= OF_THE_WAY
         )
+    if topology.ranks_per_node > 1 and calibration.link_ms:
+        wire = [s for s in verdict.spans if s.lane == "link" and s.rank == verdict.spans[0].rank]
+        share = sum(span.end_ms - span.start_ms for span in wire) / calibration.link_ms
+        figure = f"{share:.3f} x the least bytes on the link"
+        targets.check(winner, figure, f"{OF_THE_LEAST_BYTES}", 0 < share <= OF_THE_LEAST_BYTES)
     for name, other in schemes.items():
         assert other is not None
         targets.check(winner, f"{ms:.3f} ms", f"{other:.3f}, {name}", ms < other)
