@@ -142,7 +142,7 @@ def cases_of(runs: Sequence[Path], scratch: Path, targets: Targets) -> list[Case
     return list(cases.values())
 
 
-def judged(cases: Sequence[Case]) -> Iterator[tuple[Case, str, ExportVerdict]]:
+def judged(cases: Sequence[Case], targets: Targets) -> Iterator[tuple[Case, str, ExportVerdict]]:
     """All builds end before anything is timed. Each runner starts while the last one works."""
     with ExitStack() as held:
         judges = [
@@ -156,9 +156,14 @@ def judged(cases: Sequence[Case]) -> Iterator[tuple[Case, str, ExportVerdict]]:
         for case, judge, following in zip(cases, judges, [*judges[1:], None], strict=True):
             if following:
                 following.start()
+            started = time.monotonic()
             for kind, folder in case.exports.items():
-                yield case, kind, judge.judge(folder, with_check_stage=False)
+                try:
+                    yield case, kind, judge.judge(folder, with_check_stage=False)
+                except UserError as error:
+                    targets.check(f"{case}, {kind}", str(error), "verified", met=False)
             judge.close()
+            targets.note(str(case), f"judged in {time.monotonic() - started:.0f} s")
 
 
 def assess(case: Case, kind: str, found: ExportVerdict, targets: Targets) -> None:
@@ -227,7 +232,7 @@ def main() -> None:
         if not (cases := cases_of(runs, scratch, targets)):
             raise SystemExit("no run has a winner")
         notices = []
-        for case, kind, found in judged(cases):
+        for case, kind, found in judged(cases, targets):
             assess(case, kind, found, targets)
             if kind == "moved":
                 notices.append(fallback_notice(case, found))

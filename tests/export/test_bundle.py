@@ -1,4 +1,5 @@
 import ast
+import json
 import re
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from cuco_ray.errors import UserError
 from cuco_ray.export import codegen
 from cuco_ray.export.bundle import bundle
 from cuco_ray.export.manifest import RECORD, ExportManifest
+from cuco_ray.export.programs import programs_and_points
 from cuco_ray.topology import Topology
 from cuco_ray.util.files import write_folder
 from cuco_ray.workload import load_workload
@@ -102,6 +104,30 @@ def test_the_header_is_plain_c(tmp_path):
         files["include/embedding_all_to_all.h"].replace("#pragma once", "")
     )
     succeed("gcc", "-std=c99", "-pedantic-errors", "-fsyntax-only", "use.c", cwd=tmp_path)
+
+
+def test_the_package_passes_its_pointers_in_the_order_of_the_header():
+    files, _ = exported(EXAMPLES["embedding_all_to_all"], (1, 2))
+    members = re.findall(r"void\* (\w+); /\*", files["include/embedding_all_to_all.h"])
+    spec = json.loads(files["python/cuco_embedding_all_to_all/spec.json"])
+    assert spec["pointers"] == members == ["table", "ids", "features"]
+
+
+@pytest.mark.parametrize(
+    ("code", "borrowed"),
+    [
+        ('r.dev_comm; // r.window("x")', {"x", "y"}),
+        ('r.window("y");', {"x"}),
+        ('r.dev_comm; send(r.memory("x"));', {"y"}),
+        ("r.window(name.c_str());", set()),
+        ('} extern "C" void cuco_setup(cuco::Rank& r) {', set()),
+    ],
+)
+def test_a_program_gets_the_callers_memory_unless_it_may_need_its_own(code, borrowed):
+    workload = load_workload(ROOT / "examples/scale_and_gather", topology := Topology("sim"))
+    source = f"{workload.host}\nvoid more(cuco::Rank& r) {{\n{code}\n}}\n"
+    (_, program), _ = programs_and_points(workload, summary_on(topology), {1: source})
+    assert program.borrows == borrowed
 
 
 def test_a_record_comes_back_as_it_was_and_damage_is_named(tmp_path):
