@@ -207,3 +207,11 @@ def test_a_count_may_not_outgrow_the_buffer_that_pads_it(tmp_path):
     manifest = yaml.safe_load(draft.files()["workload.yaml"])
     assert manifest["dims"] == {"n": 4096, "used": 1024, "capacity": 2048}
     assert [rule for rule in manifest["require"] if "<" in rule] == ["used <= capacity"]
+
+
+def test_a_solver_that_seems_to_converge_at_once_in_a_dry_run_and_its_extents(tmp_path):
+    importer = imported(tmp_path, PROGRAMS / "relax.cu")
+    assert (importer.draft.questions, len(importer.proved_at)) == ([], 2)
+    buffers = yaml.safe_load(importer.draft.files()["workload.yaml"])["buffers"]
+    assert buffers["from"]["shape"] == ["pairs + pairs", "width"]
+    assert buffers["both"]["shape"] == [2, "pairs + pairs", "width"]

@@ -14,6 +14,7 @@ from cuco_ray.errors import UserError
 from cuco_ray.frontend.cuda import roles
 from cuco_ray.frontend.cuda.draft import WorkloadDraft, as_workload
 from cuco_ray.frontend.cuda.indices import write_make_inputs
+from cuco_ray.frontend.cuda.layouts import in_memory_order
 from cuco_ray.frontend.cuda.program import UserProgram
 from cuco_ray.frontend.cuda.program_run import ProgramRunner
 from cuco_ray.frontend.cuda.proof import Disproved, ImportProof, ImportProver, NotRun
@@ -153,6 +154,8 @@ class Importer:
             small = {i: -(-_UNPROVED_SIZE // grain) * grain for i, grain in sampler.grain.items()}
             draft.check_shapes = [{i: min(v, small[i]) for i, v in sampler.own_shape.items()}]
             return
+        ordered = in_memory_order([*draft.buffers.values()], [p.trace for p in self.proofs])
+        draft.buffers = dict(zip(draft.buffers, ordered, strict=True))
         uses = {n: reduce(or_, (p.uses[n] for p in self.proofs)) for n in self.proofs[0].uses}
         draft.roles = roles.roles_of(draft.buffers, uses, draft.regions)
         draft.check_shapes = [proof.sample.shape for proof in self.proofs]

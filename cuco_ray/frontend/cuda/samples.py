@@ -9,8 +9,11 @@ from itertools import product
 from operator import ne
 
 from cuco_ray.errors import UserError
+from cuco_ray.frontend.cuda.program import LOOPS
 from cuco_ray.frontend.cuda.program_run import Event, ProgramRun, ProgramRunner
 from cuco_ray.frontend.cuda.region import StepRegion, find_region, leaves
+from cuco_ray.source.query import words
+from cuco_ray.source.syntax import text_of
 
 Shape = Mapping[int, int]
 """Values of the program's sizes, by their indices."""
@@ -128,10 +131,14 @@ class ShapeSampler:
     def _shorten_loops(self, region: StepRegion) -> None:
         """A number that only counts the passes is kept small, so that the other runs are quick."""
         runner, events = self._runner, len(region.run.events)
+        # A dry run reads back zeros, so a loop that is long on real data may seem to converge.
+        hidden = _in_loop_conditions(runner, region) if region.run.is_dry else set()
         for index in sorted(self.values, key=lambda index: -self.values[index]):
-            if events > _MANY_EVENTS and self.values[index] > _FEW_PASSES:
+            is_hidden = runner.sizes[index].name in hidden
+            if (events > _MANY_EVENTS or is_hidden) and self.values[index] > _FEW_PASSES:
                 run = runner.run(self.world, {index: _FEW_PASSES})
-                other = find_region(runner, run) if len(run.events) < events else None
+                is_shorter = len(run.events) < events or is_hidden
+                other = find_region(runner, run) if is_shorter else None
                 if other and _calls(other) == _calls(region):
                     runner.reduced[index], events = _FEW_PASSES, len(run.events)
 
@@ -201,6 +208,17 @@ def _sizes_in(run: ProgramRun) -> dict[int, int]:
     """The program's own values, of those that have only one."""
     logged = [(e["id"], e["value"]) for e in run.events if e["kind"] == "size"]
     return {i: v for i, v in logged if sum(i == other for other, _ in logged) == 1}
+
+
+def _in_loop_conditions(runner: ProgramRunner, region: StepRegion) -> set[str]:
+    """The names that decide how often the loops around the step go round."""
+    found: set[str] = set()
+    for line in runner.call_site(region.work(0)[0]):
+        node = runner.program.statement_at(line)
+        while node := node and node.parent:
+            if node.type in LOOPS:
+                found |= words(text_of(node.child_by_field_name("condition")))
+    return found
 
 
 def _calls(region: StepRegion) -> list[object]:
