@@ -135,6 +135,7 @@ class StepGraph:
     compute_ms: float  # of the busiest rank's kernels, GEMMs and copies
     link_ms: float  # of the busiest rank's host NCCL calls, at the link's full rate
     host_ms: float  # of the step as it is written
+    rerouted_ms: float = 0  # of the transfers, if cost.link_bytes says that a better route exists
 
     @property
     def starts_transfers(self) -> bool:
@@ -144,7 +145,7 @@ class StepGraph:
     @property
     def floor_ms(self) -> float:
         """The step's time if computation and communication overlapped perfectly."""
-        return max(self.compute_ms, self.link_ms)
+        return max(self.compute_ms, self.rerouted_ms or self.link_ms)
 
     @property
     def ceiling(self) -> float:

@@ -30,10 +30,11 @@ def ceiling_line(graph: StepGraph) -> str:
             "host.cu already starts its own transfers. The step graph cannot time them apart from "
             "its computation, so it does not say what more overlap would give."
         )
+    rerouted = f"({graph.rerouted_ms:.3g} ms by the best route) " if graph.rerouted_ms else ""
     return (
         f"Perfect overlap would give {graph.ceiling:.2f}x: host.cu takes {graph.host_ms:.3g} ms, "
         f"its computation {graph.compute_ms:.3g} ms and its transfers {graph.link_ms:.3g} ms "
-        "[simulated]"
+        f"{rerouted}[simulated]"
     )
 
 

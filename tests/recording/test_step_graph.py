@@ -65,6 +65,16 @@ def test_a_collective_has_its_size_at_the_timed_shape(graph):
     assert graph.floor_ms == graph.link_ms < graph.host_ms
 
 
+@pytest.mark.slow
+def test_the_ceiling_of_a_ring_allows_for_the_wires_that_it_leaves_idle():
+    topology = Topology("sim", 2, 2, link_gbps=25)
+    ring = record_step(load_workload("ring_attention", topology), topology)
+    block_ms = 2 * 8 * 4096 * 128 * 2 / topology.link_bytes_per_ms  # a rank's keys and values
+    assert ring.link_ms == pytest.approx(3 * block_ms)
+    assert ring.floor_ms == pytest.approx(block_ms)
+    assert f"({block_ms:.3g} ms by the best route)" in ir.ceiling_line(ring)
+
+
 def test_a_stencil_has_its_halo(graph):
     assert numbers(graph, "blur", "x") == {
         (0, "reads"): (-ROW, ROW, 3 * ROW, 0),

@@ -17,6 +17,7 @@ from cuco_ray.workload.dtypes import BY_CUDA_CODE, BY_NCCL_CODE, ITEM_BYTES
 from cuco_ray.workload.expressions import evaluate
 
 _PS_PER_MS = 1e9
+_SHORTER = 0.99  # by more than a declared cost is rounded
 _REDUCTIONS = ("sum", "prod", "max", "min", "avg")
 
 
@@ -61,23 +62,26 @@ class GraphBuilder:
             [op for op in self._timed.ops if op["rank"] == rank]
             for rank in range(self._topology.world)
         ]
-        ops, compute, transfer, unseen = [], [], [], []
+        ops, compute, transfer, on_node, unseen = [], [], [], [], []
         for raw in ranks:
             ops.append(own := tuple(self._ops(raw)))
             pairs = zip(own, raw, strict=True)
             unseen.append(sum(op.ms - _ms(each) for op, each in pairs if op.launch))
             compute.append(_busy_ms(e for e in raw if e["kind"] != "collective") + unseen[-1])
             link, node = (sum(e.get(key, 0) for e in raw) for key in ("link_bytes", "node_bytes"))
-            link_ms = link / self._topology.link_bytes_per_ms
-            transfer.append(max(link_ms, node / self._node_bytes_per_ms))
+            on_node.append(node / self._node_bytes_per_ms)
+            transfer.append(max(link / self._topology.link_bytes_per_ms, on_node[-1]))
         compute_ms, link_ms, host_ms = max(compute), max(transfer), self._timed.ms + max(unseen)
+        cost, dims = self._workload.cost, self._workload.dims
+        declared_ms = evaluate(cost.link_bytes or "0", dims) / self._topology.link_bytes_per_ms
         if follows_data:
-            cost, dims = self._workload.cost, self._workload.dims
             compute_ms = max(compute_ms, evaluate(cost.flops or "0", dims) / self._flops_per_ms)
-            sent = evaluate(cost.link_bytes or "0", dims)
-            link_ms = max(link_ms, sent / self._topology.link_bytes_per_ms)
+            link_ms = max(link_ms, declared_ms)
             host_ms += compute_ms - max(compute) + link_ms - max(transfer)
-        return ir.StepGraph(tuple(ops), self._kernels, compute_ms, link_ms, host_ms)
+        # host.cu may load one wire with what node-mates could share, as a ring does.
+        least_ms = max(declared_ms, *on_node) if cost.link_bytes else link_ms
+        rerouted_ms = least_ms if least_ms < _SHORTER * link_ms else 0
+        return ir.StepGraph(tuple(ops), self._kernels, compute_ms, link_ms, host_ms, rerouted_ms)
 
     def _ops(self, raw: Sequence[RawOp]) -> Iterator[Op]:
         records: dict[int, int] = {}
