@@ -69,6 +69,7 @@ _HOT_IN_CHECKER = (
     "call_stack",
     "messages",
     "shadow",
+    "span_set",
     "threads",
     "transfers",
     "vector_clock",

@@ -64,19 +64,15 @@ bool knows(const VectorClock& clock, const Access& access) {
 }
 
 void prune(VectorClock& clock) {
-  std::vector<Span> kept;
-  for (const Span& span : clock.spans()) {
-    if (!is_implied(clock, span)) kept.push_back(span);
-  }
-  if (kept.size() < clock.spans().size()) clock.set_spans(std::move(kept));
+  const auto is_dropped = [&](const Span& span) { return is_implied(clock, span); };
+  clock.set_spans(clock.spans().without(is_dropped, clock.hash_of_positions()));
 }
 
 void settle(VectorClock& clock, uint32_t stream) {
-  if (clock.spans().empty()) return;
-  for (const Span& span : clock.spans()) {
-    if (is_implied(clock, span)) continue;
+  clock.spans().for_each([&](const Span& span) {
+    if (is_implied(clock, span)) return;
     actors[span.ledger].witnesses.push_back({stream, clock.position(stream), span});
-  }
+  });
   clock.set_spans({});
 }
 

@@ -78,19 +78,13 @@ void exit_thread(Thread& thread) {
   thread.order.fences.reset();
 }
 
-// The end of its kernel acquires all that the block has seen, and covers the kernel's own blocks.
+// The end of its kernel acquires all that the block has seen.
 void end_block(Block& block) {
   const BlockState state = std::exchange(block.order, {});
   if (!state.has_acquired) return;
   Operation& kernel = *actors[state.actor].operation;
   VectorClock seen = state.departed;
   for (const VectorClock& observed : state.fences.observed) seen.join(observed);
-  std::vector<Span> foreign;
-  for (const Span& span : seen.spans()) {
-    const Actor& actor = actors[span.ledger];
-    if (actor.kind == Actor::channel || actor.operation != &kernel) foreign.push_back(span);
-  }
-  seen.set_spans(std::move(foreign));
   kernel.learned.join(seen);
 }
 
@@ -106,7 +100,7 @@ VectorClock release_clock(Thread& thread, Scope scope) {
   if (scope < Scope::system) return clock;
   VectorClock& released = actors[block].operation->released;
   if (clock.spans().size() > kFewSpans) return released.join(clock), clock;
-  for (const Span& span : clock.spans()) released.add(span);  // a join would copy all the others
+  released.set_spans(released.spans().joined(clock.spans()));
   return clock;
 }
 

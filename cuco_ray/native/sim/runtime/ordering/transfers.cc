@@ -49,13 +49,11 @@ ActorId local_ledger_of(ActorId block) {
 }
 
 // Adds the parts of the span that the kernel has released at system scope.
-void keep_released(const Span& span, const Operation& kernel, std::vector<Span>& kept) {
-  const std::vector<Span>& all = kernel.released.spans();
-  for (size_t i = first_of_ledger(all, span.ledger); i < all.size(); ++i) {
-    if (all[i].ledger != span.ledger) break;
-    const Span both{span.ledger, 0, std::min(span.last, all[i].last), span.warps & all[i].warps,
-                    span.lanes & all[i].lanes};
-    if (both.warps && both.lanes) kept.push_back(both);
+void keep_released(const Span& span, const Operation& kernel, VectorClock& kept) {
+  for (const Span& released : kernel.released.spans().of_ledger(span.ledger)) {
+    const Span both{span.ledger, 0, std::min(span.last, released.last), span.warps & released.warps,
+                    span.lanes & released.lanes};
+    if (both.warps && both.lanes) kept.add(both);
   }
 }
 
@@ -65,23 +63,22 @@ VectorClock handed_over(Thread& thread, Scope scope) {
   VectorClock clock = release_clock(thread, scope);
   ++thread.order.stamp;
   if (scope == Scope::system) return clock;
-  std::vector<Span> kept;
   const Operation& kernel = *actors[thread.block->order.actor].operation;
-  for (const Span& span : clock.spans()) {
+  const auto is_held_back = [&](const Span& span) {
     const Actor& actor = actors[span.ledger];
     const bool is_own = actor.kind == Actor::block && actor.rank == kernel.rank;
-    if (!is_own || (scope == Scope::device && !actor.stores_to_peers)) {
-      kept.push_back(span);
-      continue;
-    }
-    keep_released(span, kernel, kept);
-    if (actor.operation != &kernel) keep_released(span, *actor.operation, kept);
-    if (scope != Scope::device) continue;
-    kept.push_back({local_ledger_of(span.ledger), 0, span.last, span.warps, span.lanes});
-  }
-  const auto by_ledger = [](const Span& a, const Span& b) { return a.ledger < b.ledger; };
-  std::stable_sort(kept.begin(), kept.end(), by_ledger);
-  clock.set_spans(std::move(kept));
+    return is_own && (scope != Scope::device || actor.stores_to_peers);
+  };
+  const SpanSet all = clock.spans();
+  clock.set_spans(all.without(is_held_back));
+  all.for_each([&](const Span& span) {
+    if (!is_held_back(span)) return;
+    const Operation& own = *actors[span.ledger].operation;
+    keep_released(span, kernel, clock);
+    if (&own != &kernel) keep_released(span, own, clock);
+    if (scope != Scope::device) return;
+    clock.add({local_ledger_of(span.ledger), 0, span.last, span.warps, span.lanes});
+  });
   return clock;
 }
 

@@ -8,35 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "sim/runtime/ordering/span_set.h"
+
 namespace cuco::sim::ordering {
-
-using ActorId = uint32_t;  // 0 is none
-
-// The accesses that some threads of a block stamped `first` to `last`, or those of a channel's
-// transfers with these numbers.
-struct Span {
-  ActorId ledger;
-  uint32_t first, last;
-  uint32_t warps, lanes;
-
-  static Span of_all(ActorId ledger, uint32_t first, uint32_t last) {
-    return {ledger, first, last, ~0u, ~0u};
-  }
-  static Span of_thread(ActorId block, unsigned thread, uint32_t first, uint32_t last) {
-    return {block, first, last, 1u << thread / 32, 1u << thread % 32};
-  }
-
-  bool contains(const Span& other) const {
-    return ledger == other.ledger && first <= other.first && last >= other.last &&
-           !(other.warps & ~warps) && !(other.lanes & ~lanes);
-  }
-};
-
-// Adds to a list that is sorted by ledger, and merges what it can.
-void add_span(std::vector<Span>& spans, Span span);
-
-// Where the ledger's spans start in such a list.
-size_t first_of_ledger(const std::vector<Span>& spans, ActorId ledger);
 
 // Counts the checker's work, in units of a span that is compared or copied.
 inline uint64_t effort = 0;
@@ -65,12 +39,13 @@ class VectorClock {
     return data_ && stream < data_->positions.size() ? data_->positions[stream] : 0;
   }
   bool has_positions_of(const VectorClock& other) const;
-  const std::vector<Span>& spans() const;
-  bool contains(const Span& span) const;
+  uint64_t hash_of_positions() const;
+  const SpanSet& spans() const;
+  bool contains(const Span& span) const { return spans().contains(span); }
 
   void advance(uint32_t stream, uint32_t position);
   void add(const Span& span);
-  void set_spans(std::vector<Span> spans);
+  void set_spans(SpanSet spans);
   void join(const VectorClock& other) {
     if (other.data_ && other.data_ != data_) join_another(other);
   }
@@ -79,7 +54,7 @@ class VectorClock {
   struct Data {
     uint32_t holders;
     std::vector<uint32_t> positions;
-    std::vector<Span> spans;
+    SpanSet spans;
   };
 
   void destroy();
