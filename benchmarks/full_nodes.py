@@ -8,7 +8,6 @@ one. Nothing is tuned or compressed. A workload takes minutes of CPU, and more w
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 from benchmarks.harness import SETTINGS, Targets
@@ -22,7 +21,6 @@ from cuco_ray.worker.context import EvalContext
 from cuco_ray.workload import load_workload, shipped_workloads
 
 NODES = (1, 2, 4)
-PATIENT = replace(SETTINGS, timeout_s=1800)  # checking a fused kernel on 16 ranks takes minutes
 WORTH_A_GAIN, GAIN = 1.3, 1.15  # on two nodes, a ceiling above the first asks for the second
 
 
@@ -37,7 +35,7 @@ def seeds(context: EvalContext) -> Iterator[tuple[str, str]]:
 
 def measure(name: str, nodes: int, targets: Targets, times_all: bool, verifies: bool) -> None:
     topology = Topology("sim", nodes, 8, 400, profile="h100_node")
-    context = EvalContext(load_workload(name, topology), topology, PATIENT, seed=0)
+    context = EvalContext(load_workload(name, topology), topology, SETTINGS, seed=0)
     context = context.with_derived_defaults().with_generated_strategies()
     ceiling = context.step_graph().ceiling if nodes == 2 else None
     least = GAIN if ceiling and ceiling > WORTH_A_GAIN else 1.0

@@ -33,6 +33,7 @@ from cuco_ray.workload import Dims, Workload
 _STALLED = "a first try deadlocked in its first round"
 _ON_RAILS = "This fabric has rails only: GIN never reaches a rank with another place in its node."
 _MOST_FAILED_TRANSFERS = 3  # each takes a deadline and a new runner
+_QUICK_WORLD = 8
 _PROBE_LIMIT_S = 30  # for NCCL to connect; the transfer itself has judge.wait_deadline_s
 
 
@@ -67,6 +68,9 @@ class Judge:
         if topology.kind == "shared" and slot is not None:
             raise ValueError("all ranks of a shared GPU are in one runner, so it takes no slot")
         require_replayable(workload, settings)
+        if topology.simulated:  # each rank is held back in turn, and one core runs them all
+            slowdown = max(1.0, topology.world / _QUICK_WORLD) ** 2
+            settings = replace(settings, timeout_s=settings.timeout_s * slowdown)
         self._workload, self._topology, self._settings = workload, topology, settings
         self._seed, self._slot, self._runner_type = seed, slot, runner_type
         self._baseline: Build | None = None

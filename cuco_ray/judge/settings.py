@@ -18,7 +18,7 @@ class JudgeSettings:
     wait_deadline_s: float = 2.0
     """The limit for one device-side wait."""
     timeout_s: float = 120.0
-    """The limit for one stage of one candidate."""
+    """The limit for one stage of one candidate. It grows past 8 simulated ranks."""
     simulate_first: bool = True
     """On a GPU, check in the simulator first."""
     graph_replay: bool | None = None
