@@ -10,12 +10,11 @@ from cuco_ray.worker.context import EvalContext
 from cuco_ray.workload import load_workload
 
 STEPS = Path(__file__).with_name("steps")
-LAYOUTS = {"1x2": (1, 2), "2x1": (2, 1), "3x1": (3, 1), "2x2": (2, 2), "2x4": (2, 4)}
 
 
 def scheduled(workload, layout, kind="sim"):
     """A context whose workload has the strategies that the rules write for it."""
-    topology = Topology(kind, *LAYOUTS[layout])
+    topology = Topology(kind, *map(int, layout.split("x")))
     where = STEPS / workload if (STEPS / workload).is_dir() else workload
     settings = JudgeSettings(simulate_first=False)
     context = EvalContext(load_workload(where, topology), topology, settings, 0)
@@ -29,7 +28,8 @@ def schedules_of(context):
 def with_knobs(source, chunks=None, **genes):
     """`chunks` is for every call site, whatever its `one of:` says."""
     directive = read_directive(source)
-    genes |= {gene: chunks for gene in directive.genes if chunks and gene.endswith("_chunks")}
+    if chunks is not None:
+        genes |= {gene: chunks for gene in directive.genes if gene.endswith("_chunks")}
     return with_directive(source, directive.with_genes(genes))
 
 

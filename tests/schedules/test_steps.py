@@ -39,6 +39,27 @@ def test_every_schedule_is_verified(step, layout):
             assert verdict.verified, f"{name}: {verdict.message}"
 
 
+def checked_on_few_sms(context, source):
+    few_sms = replace(context.workload.limits, sms=8)
+    context = replace(context, workload=replace(context.workload, limits=few_sms))
+    with context.open_local_judge() as judge:
+        return judge.check(source, seed=0)
+
+
+def test_copies_to_many_node_mates_run_side_by_side():
+    context = scheduled("gemm_rs", "2x5")
+    verdict = checked_on_few_sms(context, schedules_of(context)["tile_fused"])
+    assert verdict.verified, verdict.message
+
+
+def test_node_mates_bundle_an_all_to_all():
+    context = scheduled("ulysses", "2x2")
+    source = with_knobs(schedules_of(context)["producer_chunks"], chunks=0)
+    assert "_chunks = 0;" in source
+    verdict = checked_on_few_sms(context, source)
+    assert verdict.verified, verdict.message
+
+
 def test_compression_composes_with_a_fused_gemm_and_a_kernel_beside_it():
     context = scheduled("ulysses", "3x1")
     source = with_knobs(schedules_of(context)["tile_fused"], compression="lossless", spare_sms=8)

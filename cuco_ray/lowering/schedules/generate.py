@@ -25,8 +25,10 @@ _TEMPLATES = text_templates(Path(__file__).parents[1] / "templates")
 _CUTS = ("none", "producers", "consumers", "both")  # cuco::Cut
 _CHUNKS = (1, 2, 4, 8, 16, 32)
 _FEW_MATES = 4
+_HIERARCHICAL = ("ncclAllGather", "ncclReduceScatter", "ncclAllReduce")
 _LEAST_CHUNK_BYTES = 1 << 20  # a smaller put costs more in latency than it hides
 _AT_ONCE = 1 << 19  # bytes of all ranks' terms, up to which an all-reduce takes one trip
+_BUNDLED_BYTES = 1 << 18  # a put of so few takes longer to start than to cross the network
 _UNKNOWN_US = 1000
 
 
@@ -112,6 +114,9 @@ def _chunks(
     is_small_sum = (c.function == "ncclAllReduce" and c.bytes * c.ranks <= _AT_ONCE for c in calls)
     if calls and all(is_small_sum):
         return 0, (0, 1)
+    may_bundle = backend == "hybrid" and {c.function for c in calls} == {"ncclAlltoAll"}
+    if may_bundle and all(c.bytes <= _BUNDLED_BYTES for c in calls):
+        return 0, (0, 1)
     if schedule.cut == "none":
         return 1, (1,)
     most = _CHUNKS[-1]
@@ -121,6 +126,7 @@ def _chunks(
         most = max(2, 4 * largest // _LEAST_CHUNK_BYTES)
     allowed = tuple(chunks for chunks in _CHUNKS if chunks <= most)
     wanted = min(schedule.chunks, most // 4 if calls else most, 4 if backend == "hybrid" else most)
-    if is_full_node:  # a message for each node-mate and each node cuts the work finely enough
-        wanted = 1
+    if is_full_node:  # there is a message for each node-mate and each node already
+        is_hierarchical = bool(calls) and all(c.function in _HIERARCHICAL for c in calls)
+        wanted = min(2, schedule.chunks) if is_hierarchical else 1
     return max(chunks for chunks in allowed if chunks <= max(1, wanted)), allowed

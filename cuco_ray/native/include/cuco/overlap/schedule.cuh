@@ -271,10 +271,7 @@ class Schedule {
     }
     return collective(chunks ? chunks : 1, count, type, comm, [&](auto& call, size_t bytes) {
       if (!chunks) return call.all_reduce_at_once(send, (char*)recv, bytes, op, reducer(type));
-      const overlap::Slices results = call.shares(recv, bytes);
-      char* const own = results.at(call.rank());
-      call.reduce_scatter(call.shares(send, bytes), own, op, reducer(type), send == recv);
-      call.all_gather(own, results);
+      call.all_reduce(send, recv, bytes, op, reducer(type));
     });
   }
 
@@ -288,11 +285,13 @@ class Schedule {
     });
   }
 
+  // With no chunks, node-mates bundle their slices, and a rank makes one put for each other node.
   ncclResult_t all_to_all(int chunks, const void* send, void* recv, size_t count,
                           ncclDataType_t type, ncclComm_t comm, cudaStream_t) {
     if (count && send == recv) throw std::invalid_argument("as in NCCL, no all-to-all is in place");
-    return collective(chunks, count, type, comm, [&](auto& call, size_t bytes) {
-      call.all_to_all(call.rows(send, bytes), call.rows(recv, bytes));
+    return collective(chunks ? chunks : 1, count, type, comm, [&](auto& call, size_t bytes) {
+      const overlap::Slices from = call.rows(send, bytes), to = call.rows(recv, bytes);
+      chunks ? call.all_to_all(from, to) : call.all_to_all_in_bundles(from, to);
     });
   }
 

@@ -46,7 +46,8 @@ class Executor {
     const Planner planner(queue, graph,
                           {estimates_.gemm_us, estimates_.link_us * D::link_percent / 100},
                           spare_sms());
-    return plans_[signature] = Assembler(queue, graph, planner.steps, spare_sms()).launches;
+    const Assembler assembler(queue, graph, planner.steps, spare_sms(), kFusedCommands<D::backend>);
+    return plans_[signature] = assembler.launches;
   }
 
   cudaStream_t side() const { return r_->side_stream(kSideStreams - 1); }
@@ -75,28 +76,24 @@ class Executor {
     using Kind = Launch::Kind;
     if (launch.kind == Kind::op) return queue.ops[launch.op].launch(launch.piece, r_->stream);
     if (launch.kind == Kind::join) return r_->order(side(), r_->stream);
-    const auto fill = [&](auto& commands) {
-      commands.count = launch.commands.size();
-      std::copy(launch.commands.begin(), launch.commands.end(), commands.at);
-    };
     if (launch.kind == Kind::fused) {
-      FusedProgram program{launch.first_tally, launch.beside.empty() ? 0 : spare_sms(),
-                           int(launch.spans.size())};
-      std::copy(launch.spans.begin(), launch.spans.end(), program.spans);
-      fill(program.commands);
+      FusedTiles tiles{launch.first_tally, launch.beside.empty() ? 0 : spare_sms(),
+                       int(launch.spans.size())};
+      std::copy(launch.spans.begin(), launch.spans.end(), tiles.spans);
       if (!launch.beside.empty()) r_->order(r_->stream, side());
-      queue.ops[launch.op].tiled->launch(program);
+      queue.ops[launch.op].tiled->launch(tiles, launch.commands);
       if constexpr (kFuses) issue_beside(launch, queue);
       return;
     }
-    Commands<kCommands> commands{};
-    fill(commands);
+    Commands<kCommands> commands{int(launch.commands.size())};
+    std::copy(launch.commands.begin(), launch.commands.end(), commands.at);
     if (launch.kind == Kind::sends) {
       send_pieces<<<1, 1, 0, r_->stream>>>(wire_, commands);
     } else if (launch.kind == Kind::awaits) {
       await_pieces<<<1, 1, 0, r_->stream>>>(wire_, commands);
     } else if constexpr (D::backend != Backend::gin) {
-      const size_t useful = cdiv(launch.commands[0].bytes, 16 * kStoreThreads);
+      const Command& first = launch.commands[0];
+      const size_t useful = cdiv(first.bytes * std::max<int>(first.lanes, 1), 16 * kStoreThreads);
       const int blocks = least<size_t>(useful, least(int(D::store_blocks), cdiv(r_->sm_count, 2)));
       r_->order(r_->stream, side());
       send_by_stores<<<blocks, kStoreThreads, 0, side()>>>(wire_, commands);

@@ -49,7 +49,9 @@ class TaskGraph {
     }
     for (int t = tasks.size() - 1; t >= 0; --t) {
       Task& task = tasks[t];
-      if (task.kind == Task::Kind::ready || task.kind == Task::Kind::send) task.urgency = t;
+      if (task.kind == Task::Kind::ready) task.urgency = t;
+      // Copies that run side by side are equally urgent.
+      if (task.kind == Task::Kind::send) task.urgency = t - queue.messages[task.item].lane;
       for (const int next : task.after) task.urgency = std::min(task.urgency, tasks[next].urgency);
     }
   }

@@ -32,11 +32,12 @@ class Assembler {
   std::vector<Launch> launches;
 
   Assembler(const Queue& queue, const TaskGraph& graph, const std::vector<Step>& steps,
-            bool has_spare_sms)
+            bool has_spare_sms, size_t fused_commands)
       : queue_(queue),
         graph_(graph),
         tasks_(graph.tasks),
         has_spare_sms_(has_spare_sms),
+        fused_commands_(fused_commands),
         has_begun_(queue.ops.size()) {
     for (const Message& m : queue.messages) {
       Counts& counts = counts_[m.peer];
@@ -57,6 +58,7 @@ class Assembler {
       add(settle);
     }
     clear_tallies();
+    for (Launch& launch : launches) check_lanes(launch.commands);
   }
 
  private:
@@ -79,7 +81,8 @@ class Assembler {
     const Task& task = tasks_[t];
     const Message& m = queue_.messages[task.item];
     const Ordinals ordinals = ordinals_[task.item];
-    Command c{Verb::ready, m.by_stores, m.packed, uint8_t(m.number % kCards), uint16_t(m.peer)};
+    Command c{Verb::ready, m.by_stores, m.packed, uint8_t(m.number % kCards)};
+    c.lane = m.lane, c.lanes = m.lanes, c.peer = m.peer;
     c.ordinal = ordinals.card, c.place = m.place;
     if (task.kind == Kind::send) {
       c.verb = Verb::send, c.offset = task.first * m.piece_bytes, c.bytes = m.bytes_of(task.first);
@@ -101,6 +104,18 @@ class Assembler {
     if (c.verb == Verb::send) (c.by_stores ? is_forked_ : has_puts_) = true;
   }
 
+  // A peer's pieces are counted in order only if the same blocks copy them all.
+  static void check_lanes(std::vector<Command>& commands) {
+    std::map<int, std::pair<int, int>> lanes;  // by peer
+    bool agree = true;
+    for (const Command& c : commands) {
+      if (c.verb != Verb::send || !c.by_stores) continue;
+      const std::pair<int, int> own(int(c.lane), int(c.lanes));
+      agree &= lanes.emplace(int(c.peer), own).first->second == own;
+    }
+    for (size_t i = 0; !agree && i < commands.size(); ++i) commands[i].lanes = 1;
+  }
+
   void join() {
     if (std::exchange(is_forked_, false)) launches.push_back({Launch::Kind::join});
   }
@@ -112,8 +127,8 @@ class Assembler {
 
   void clear_tallies() {
     Command clear{Verb::clear};
-    clear.bytes = std::exchange(next_tally_, kFusedCommands);
-    if (clear.bytes > kFusedCommands) add(clear);
+    clear.bytes = std::exchange(next_tally_, kStoreTallies);
+    if (clear.bytes > kStoreTallies) add(clear);
   }
 
   int64_t rows_in(Step step) const {
@@ -186,7 +201,7 @@ class Assembler {
     const Op* op = op_of(step);
     if (op && op->kind != Op::Kind::gemm) return fuse_beside(step);
     for (int t = step.begin; t < step.end; ++t) {
-      if (open_.commands.size() == kFusedCommands || open_.spans.size() == kSpans) end_fused();
+      if (open_.commands.size() == fused_commands_ || open_.spans.size() == kSpans) end_fused();
       if (op) {
         fuse_rows(t);
         continue;
@@ -207,12 +222,12 @@ class Assembler {
     for (int t = step.begin; t < step.end; ++t) gates_[t].ops = open_.beside.size();
   }
 
-  // Only the store waits for the terms of a sum, which are the last of the task's regions.
+  // Only the store waits for a sum's result and terms, which are the last of the task's regions.
   void fuse_rows(int t) {
     const Task& task = tasks_[t];
     const Op& op = queue_.ops[task.item];
-    const Regions addends(task.regions.end() - (op.sum.count > 0), task.regions.end());
-    const Regions others(task.regions.begin(), task.regions.end() - addends.size());
+    const Regions of_sum(task.regions.end() - (op.sum.count ? 2 : 0), task.regions.end());
+    const Regions others(task.regions.begin(), task.regions.end() - of_sum.size());
     const auto gate_for = [&](const Regions& regions) {
       return gate_of({t, t + 1},
                      [&](int other) { return conflict(tasks_[other].regions, regions); });
@@ -221,7 +236,7 @@ class Assembler {
                  int(task.count),
                  0,
                  gate_for(others),
-                 gate_for(addends),
+                 gate_for(of_sum),
                  op.sum};
     // Tiles wait for no other tiles, so rows that need earlier rows start a kernel of their own.
     if (span.to_load.spans || span.to_store.spans) return end_fused(), fuse_rows(t);
@@ -255,7 +270,7 @@ class Assembler {
     for (const Command& c : fused.commands) {
       if (c.verb == Verb::send) has_puts_ |= !c.by_stores;
     }
-    if (is_last && has_puts_ && fused.commands.size() < kFusedCommands) {
+    if (is_last && has_puts_ && fused.commands.size() < fused_commands_) {
       fused.commands.push_back({Verb::drain});
       has_puts_ = false;
     }
@@ -266,12 +281,13 @@ class Assembler {
   const TaskGraph& graph_;
   const std::vector<Task>& tasks_;
   bool has_spare_sms_;
+  size_t fused_commands_;  // in one launch
   std::vector<bool> has_begun_;  // by op
   std::map<int, Counts> counts_;  // by peer
   std::vector<Ordinals> ordinals_;  // by message
   bool is_forked_ = false, has_puts_ = false;
 
-  int next_tally_ = kFusedCommands;
+  int next_tally_ = kStoreTallies;
 
   // The fused kernel that is being put together.
   Launch open_{Launch::Kind::fused};

@@ -35,6 +35,7 @@ class Planner {
         has_spare_sms_(has_spare_sms),
         states_(tasks_.size()) {
     estimate(estimates);
+    last_fused_ = find_last_fused();
     for (size_t t = 0; t < tasks_.size(); ++t) states_[t].blockers = tasks_[t].before.size();
     for (size_t t = 0; t < tasks_.size(); ++t) {
       if (tasks_[t].kind == Kind::mark && tasks_[t].before.empty()) release(t);
@@ -50,7 +51,7 @@ class Planner {
 
  private:
   using Kind = Task::Kind;
-  static constexpr double kLaunchUs = 8, kLatencyUs = 25;
+  static constexpr double kLaunchUs = 8, kLatencyUs = 25, kStoreLatencyUs = 5;
   // A byte's time by stores to a node-mate, and in a helper, as shares of its time on the network.
   static constexpr double kStoreShare = 1.0 / 8, kHelperShare = 1.0 / 50;
   static constexpr double kSafety = 0.8;  // of the time that a send can be put off
@@ -72,19 +73,30 @@ class Planner {
   const Message& message_of(int task) const { return queue_.messages[tasks_[task].item]; }
   const Op& op_of(int task) const { return queue_.ops[tasks_[task].item]; }
   Link& link_of(int task) { return links_[message_of(task).by_stores]; }
+  double latency_of(int task) const {
+    return message_of(task).by_stores ? kStoreLatencyUs : kLatencyUs;
+  }
+
+  bool are_siblings(int task, int other) const {
+    return other >= 0 && other < int(tasks_.size()) && tasks_[other].kind == Kind::compute &&
+           tasks_[other].item == tasks_[task].item;
+  }
 
   void estimate(Estimates total) {
-    double flops = 0, bytes[2] = {};
+    double flops = 0, bytes[4] = {};  // the network and a node's links work at the same time
     for (const Op& op : queue_.ops) flops += op.kind == Op::Kind::gemm ? op.work : 0;
     for (const Message& m : queue_.messages) {
-      bytes[m.sends] += m.bytes * (m.by_stores ? kStoreShare : 1);
+      bytes[2 * m.by_stores + m.sends] += m.bytes * (m.by_stores ? kStoreShare : 1);
     }
-    const double per_byte = total.link_us / std::max({bytes[0], bytes[1], 1.0});
+    has_two_levels_ = bytes[0] + bytes[1] > 0 && bytes[2] + bytes[3] > 0;
+    const double per_byte = total.link_us / std::max(*std::max_element(bytes, bytes + 4), 1.0);
     for (size_t t = 0; t < tasks_.size(); ++t) {
       const Task& task = tasks_[t];
       if (task.kind == Kind::send || task.kind == Kind::await) {
         const Message& m = message_of(t);
         states_[t].us = m.bytes_of(task.first) * per_byte * (m.by_stores ? kStoreShare : 1);
+        // Copies that run side by side arrive together.
+        if (task.kind == Kind::await) states_[t].us *= m.lane ? 0 : m.lanes;
       } else if (task.kind == Kind::compute) {
         const Op& op = op_of(t);
         const int axis = graph_.axes[task.item];
@@ -95,6 +107,25 @@ class Planner {
         states_[t].us = op.work * share * rate;
       }
     }
+  }
+
+  // Other work ends a fused kernel, after which each phase takes launches of its own. So it follows
+  // the last tiles that a send needs, or the last send if it is too short to pay for those
+  // launches.
+  int find_last_fused() const {
+    int last_tiles = -1, last_send = -1;
+    double spare_us = 0;
+    for (size_t t = 0; t < tasks_.size(); ++t) {
+      if (tasks_[t].kind == Kind::send) {
+        last_send = t;
+        if (message_of(t).lane == 1) spare_us -= kLaunchUs;
+      } else if (tasks_[t].kind == Kind::compute && tasks_[t].urgency != INT_MAX) {
+        if (op_of(t).tiled) last_tiles = t;
+      } else if (tasks_[t].kind == Kind::compute && !op_of(t).tiled) {
+        spare_us += states_[t].us;
+      }
+    }
+    return last_tiles >= 0 && spare_us < 0 ? last_send : last_tiles;
   }
 
   bool can_start(int task) const {
@@ -124,13 +155,33 @@ class Planner {
     return states_[task].us * std::max(1.0, wave / tasks_[task].count);
   }
 
+  // Whether it is in a run that is not worth a launch, and that a later launch can take along.
+  bool can_wait(int task) const {
+    const Task& own = tasks_[task];
+    if (!has_two_levels_ || own.kind != Kind::compute || own.urgency != INT_MAX) return false;
+    if (op_of(task).tiled) return false;
+    if (last_fused_ >= 0 && !states_[last_fused_].is_issued) return true;
+    const bool is_cut = last_fused_ < 0 || tasks_[last_fused_].kind != Kind::send;
+    const double due = std::max(now_, available_at(task)) + kLaunchUs;
+    double us = states_[task].us;
+    bool has_later = false;
+    for (const int way : {-1, 1}) {
+      int t = task + way;
+      for (; are_siblings(task, t) && can_start(t) && available_at(t) <= due; t += way) {
+        us += states_[t].us;
+      }
+      has_later |= are_siblings(task, t) && !states_[t].is_issued;
+    }
+    return has_later && (us < kLaunchUs || !is_cut);
+  }
+
   // What can start soonest; of those, a command before any compute, and then the most urgent.
   int choose() const {
     int best = -1;
-    std::tuple<double, bool, int> least;
+    std::tuple<bool, double, bool, int> least;
     for (size_t t = 0; t < tasks_.size(); ++t) {
       if (!can_start(t)) continue;
-      const std::tuple key(std::max(available_at(t), now_ + kLaunchUs),
+      const std::tuple key(can_wait(t), std::max(available_at(t), now_ + kLaunchUs),
                            tasks_[t].kind == Kind::compute, tasks_[t].urgency);
       if (best < 0 || key < least) best = t, least = key;
     }
@@ -190,10 +241,7 @@ class Planner {
     Step step{task, task + 1};
     if (axis == Piece::kWhole) return step;
     choose_horizon();
-    const auto is_sibling = [&](int t) {
-      return t >= 0 && t < int(tasks_.size()) && tasks_[t].kind == Kind::compute &&
-             tasks_[t].item == item;
-    };
+    const auto is_sibling = [&](int t) { return are_siblings(task, t); };
     const auto grow = [&](auto wanted) {
       while (is_sibling(step.end) && is_due(step.end) && wanted(step.end)) ++step.end;
       while (is_sibling(step.begin - 1) && is_due(step.begin - 1) && wanted(step.begin - 1)) {
@@ -206,8 +254,19 @@ class Planner {
     const bool fills = urgent >= 0 && op_of(task).kind != Op::Kind::helper;
     const int horizon = tasks_[task].urgency <= horizon_ ? horizon_ : INT_MAX;
     double left = fills ? available_at(urgent) - now_ - states_[task].us : INFINITY;
+    // Node-mates' slices lie around the rank's own, which is quicker to compute than to leave out.
+    const auto is_in_a_gap = [&](int t) {
+      if (!has_two_levels_ || op_of(task).tiled) return false;
+      double us = 0;
+      for (const int way = t > task ? 1 : -1; is_sibling(t) && is_due(t); t += way) {
+        if (tasks_[t].urgency <= horizon) return true;
+        if ((us += states_[t].us) > kLaunchUs) break;
+      }
+      return false;
+    };
     grow([&](int t) {
-      return tasks_[t].urgency <= horizon && (left -= states_[t].us) > -states_[t].us / 2;
+      return (tasks_[t].urgency <= horizon || is_in_a_gap(t)) &&
+             (left -= states_[t].us) > -states_[t].us / 2;
     });
 
     // A wave that is partly empty takes as long as a full one.
@@ -228,14 +287,14 @@ class Planner {
   void release(int task) {
     State& state = states_[task];
     if (tasks_[task].kind == Kind::mark) state.is_issued = true;
-    if (tasks_[task].kind == Kind::ready) state.available = now_ + kLatencyUs;  // the peers' cards
+    if (tasks_[task].kind == Kind::ready) state.available = now_ + latency_of(task);  // cards
     if (tasks_[task].kind == Kind::await) {
       // Peers are taken to send when this rank does.
       Link& link = link_of(task);
       const size_t mirror = std::min(link.mirrored++, link.sent_at.size() - 1);
       const double sent = link.sent_at.empty() ? now_ : link.sent_at[mirror];
       link.in_free = std::max(link.in_free, sent) + state.us;
-      state.available = link.in_free + kLatencyUs;
+      state.available = link.in_free + latency_of(task);
     }
     for (const int next : tasks_[task].after) {
       const Kind kind = tasks_[task].kind;
@@ -254,11 +313,16 @@ class Planner {
   }
 
   void issue(Step step) {
+    const size_t first = steps.size();
     for (int t = step.begin; t < step.end; ++t) {
       for (const int before : tasks_[t].before) {
         if (tasks_[before].kind == Kind::await) issue_await(before);
       }
       if (must_drain(t)) steps.push_back({0, 0}), undrained_.clear();
+    }
+    // One thread awaits them in turn, so the last to arrive goes last. Tiles start one by one.
+    if (has_two_levels_ && tasks_[step.begin].kind == Kind::compute && !op_of(step.begin).tiled) {
+      std::sort(steps.begin() + first, steps.end(), [](Step a, Step b) { return a.end < b.end; });
     }
     steps.push_back(step);
     if (tasks_[step.begin].kind == Kind::compute) now_ += kLaunchUs;
@@ -284,12 +348,14 @@ class Planner {
   const TaskGraph& graph_;
   const std::vector<Task>& tasks_;
   bool has_spare_sms_;  // for light ops, beside a fused kernel
+  bool has_two_levels_ = false;  // there are stores and puts, and so many small messages
   std::vector<State> states_;
   std::vector<int> undrained_;
   Link links_[2];
   double now_ = 0;
   int horizon_ = -1;  // tasks up to this urgency are being served
   int phase_ = -1;
+  int last_fused_ = -1;  // until this task is issued, work that no send needs does not start
 };
 
 }  // namespace cuco::overlap

@@ -66,6 +66,7 @@ struct Message {
   uint64_t place;  // of `data` among the windows
   size_t bytes, piece_bytes;
   int number = 0;  // among the step's messages that go the same way between the two ranks
+  int lane = 0, lanes = 1;  // its place among copies that run side by side
   int order = 0;  // messages of one order are a phase: they may go in any order
 
   int pieces() const { return (bytes + piece_bytes - 1) / piece_bytes; }
@@ -109,7 +110,7 @@ struct Queue {
     }
     for (const Message& m : messages) {
       put(m.order, m.number, m.peer, m.sends, m.packed, m.answered, address(m.data), m.bytes,
-          m.piece_bytes);
+          m.piece_bytes, m.lanes);
     }
     return words;
   }

@@ -30,12 +30,16 @@ struct RowSpan {
   TileSum sum;  // its pointers are those of row 0
 };
 
-struct FusedProgram {
+struct FusedTiles {
   int first_tally;  // see Progress
   int spare_sms;
   int span_count;
   RowSpan spans[kSpans];
-  Commands<kFusedCommands> commands;
+};
+
+template <Backend kBackend>
+struct FusedProgram : FusedTiles {
+  Commands<kFusedCommands<kBackend>> commands;
 };
 
 // The tallies of one fused kernel.
@@ -85,7 +89,7 @@ struct TiledGemm {
   int tile_rows, tiles_across;
   char* c;
   size_t row_bytes;  // of C; 0 if its rows do not lie end to end
-  std::function<void(const FusedProgram&)> launch;
+  std::function<void(const FusedTiles&, const std::vector<Command>&)> launch;
 };
 
 template <typename Gemm, Backend kBackend>
@@ -93,7 +97,7 @@ struct FusedHooks {
   using T = typename Gemm::Element;
 
   const Wire<kBackend>& wire;
-  const FusedProgram& program;
+  const FusedProgram<kBackend>& program;
   int n;
   float alpha;
 
@@ -139,7 +143,26 @@ struct FusedHooks {
 
   __device__ void assist(int warp) const {
     if (warp == 0 && blockIdx.x == 0 && threadIdx.x % 32 == 0) receive();
+    if (warp == 0 && blockIdx.x == 1 && threadIdx.x % 32 == 0 && puts_apart()) send_on_network();
     if (warp == 1 && (Wire<kBackend>::kStores || blockIdx.x == 0)) send();
+  }
+
+  // If so, a put that waits holds up no stores, nor they the put.
+  __device__ bool puts_apart() const { return kBackend == Backend::hybrid && gridDim.x > 1; }
+
+  __device__ __forceinline__ void run_alone(const Command& c, int& spans) const {
+    progress().pass(c.gate, spans, [&](int s) { return first_tile(s + 1) - first_tile(s); });
+    if (c.verb == Command::Verb::ready) wire.ready(c);
+    if (c.verb == Command::Verb::drain) wire.drain();
+    if (c.verb == Command::Verb::send && !c.by_stores) wire.put(c);
+  }
+
+  __device__ void send_on_network() const {
+    int spans = 0;
+    for (int i = 0; i < program.commands.count; ++i) {
+      const Command& c = program.commands.at[i];
+      if (c.verb != Command::Verb::await && !c.by_stores) run_alone(c, spans);
+    }
   }
 
   __device__ void receive() const {
@@ -150,21 +173,17 @@ struct FusedHooks {
     }
   }
 
-  // All blocks share a copy by stores. The first does the rest.
+  // The blocks share a copy by stores. The first does the rest.
   __device__ void send() const {
-    ncclCoopWarp warp;
     int spans = 0;
     for (int i = 0; i < program.commands.count; ++i) {
       const Command& c = program.commands.at[i];
       const bool is_shared = c.verb == Command::Verb::send && c.by_stores;
       if (c.verb == Command::Verb::await || (!is_shared && blockIdx.x)) continue;
-      if (warp.thread_rank() == 0) {
-        progress().pass(c.gate, spans, [&](int s) { return first_tile(s + 1) - first_tile(s); });
-        if (c.verb == Command::Verb::ready) wire.ready(c);
-        if (c.verb == Command::Verb::drain) wire.drain();
-        if (c.verb == Command::Verb::send && !is_shared) wire.put(c);
-      }
-      if (is_shared) wire.store(Group<ncclCoopWarp>{warp, int(blockIdx.x), int(gridDim.x)}, c, i);
+      const Group<ncclCoopWarp> worker = worker_for<ncclCoopWarp>(c);
+      if (is_shared ? !worker.count : !c.by_stores && puts_apart()) continue;
+      if (threadIdx.x % 32 == 0) run_alone(c, spans);
+      if (is_shared) wire.store(worker, c, i);
     }
   }
 };
@@ -173,7 +192,7 @@ template <typename Gemm, Backend kBackend>
 __global__ void __launch_bounds__(Gemm::threads_with_spares, 1)
     fused_gemm(const __grid_constant__ typename Gemm::Problem problem,
                const __grid_constant__ Wire<kBackend> wire,
-               const __grid_constant__ FusedProgram program, int n, float alpha) {
+               const __grid_constant__ FusedProgram<kBackend> program, int n, float alpha) {
   Gemm::run_with(problem, FusedHooks<Gemm, kBackend>{wire, program, n, alpha});
 }
 
@@ -183,15 +202,17 @@ std::shared_ptr<TiledGemm> tiled_gemm(const Rank& r, const Wire<kBackend>& wire,
                                       float alpha) {
   using Gemm = TileGemm<128, 256, 4, T, W>;
   if (!Gemm::accepts(o)) return nullptr;
-  const auto launch = [&r, &wire, o, alpha](const FusedProgram& program) {
+  const auto launch = [&r, &wire, o, alpha](const FusedTiles& rows,
+                                            const std::vector<Command>& commands) {
+    FusedProgram<kBackend> program{rows, {int(commands.size())}};
+    std::copy(commands.begin(), commands.end(), program.commands.at);
     // All blocks must be resident, since each may wait for the others.
     const int tiles = program.spans[program.span_count - 1].end_tile;
     const int sms = r.sm_count - program.spare_sms;
     size_t useful = tiles;
-    for (int i = 0; i < program.commands.count; ++i) {
-      const Command& c = program.commands.at[i];
+    for (const Command& c : commands) {
       if (c.verb == Command::Verb::send && c.by_stores)
-        useful = std::max<size_t>(useful, c.bytes / kWarpBytes);
+        useful = std::max<size_t>(useful, c.bytes * std::max<int>(c.lanes, 1) / kWarpBytes);
     }
     const int blocks = least<size_t>(useful, sms);
     launch_assisted<Gemm>(fused_gemm<Gemm, kBackend>, blocks, r.stream, Gemm::problem(r, o), wire,

@@ -58,92 +58,64 @@ class Collective {
   }
 
   void all_gather(const void* own, Slices all) {
-    std::vector<Transfer> transfers;
-    for (const int step : neighbours()) {
-      transfers.push_back(transfer(true, ahead(step), own, all.size(me_)));
-      transfers.push_back(
-          transfer(false, behind(step), all.at(behind(step)), all.size(behind(step))));
-    }
-    phase(transfers);
-    copy(all.at(me_), own, all.size(me_));
-    if (mates_ == 1) return;
-    for (int step = mates_; step < size_; step += mates_) {
-      const int from = behind(step);
-      for (int chunk = 0; chunk < chunks_; ++chunk) {
-        transfers.clear();
-        for (int mate = 1; mate < mates_; ++mate) {
-          const int other = from / mates_ * mates_ + behind(mate) % mates_;
-          transfers.push_back(
-              part(transfer(true, ahead(mate), all.at(from), all.size(from)), chunk));
-          transfers.push_back(
-              part(transfer(false, behind(mate), all.at(other), all.size(other)), chunk));
-        }
-        phase(transfers, 1);
-      }
-    }
+    send_own(own, all);
+    pass_on(all);
   }
 
   // `is_answered`: the slices that it sends will be overwritten by their own results.
   void reduce_scatter(Slices all, char* result, ncclRedOp_t op, Reduce reduce, bool is_answered) {
     if (op > ncclAvg) throw std::invalid_argument("a reduction is sum, prod, max, min or avg");
     if (size_ == 1) return copy(result, all.at(0), all.size(0));
-    const bool is_flat = mates_ == 1 || op == ncclAvg;  // a mean of means is no mean of integers
-    if (is_flat && !keeps_to_rails()) mates_ = 1;
     reduce_ = reduce;
-    const size_t pitch = cdiv(all.pitch, kGrain) * kGrain, own = all.size(me_);
-    const int count = is_flat ? size_ - 1 : mates_ - 1 + size_ / mates_ - 1;
-    const Reduction last{result, all.at(me_), memory_.stage(count * pitch), pitch, count, own, op};
-    const auto sending = [&](int peer, int slice) {
-      Transfer message = transfer(true, peer, all.at(slice), all.size(slice));
-      return message.answered = is_answered, message;
-    };
-    const auto into = [&](const Reduction& sum, int slot, int peer) {
-      return transfer(false, peer, sum.addends + slot * pitch, sum.bytes);
-    };
-    if (is_flat && keeps_to_rails()) {
+    if (reduces_on_nodes(op)) {
+      // Node by node, and this rank's own last, so that the network starts early.
+      const Scatter sum = scatter(all, result, op, is_answered);
+      for (int step = mates_; step <= size_; step += mates_) reduce_among_mates(sum, step);
+      return;
+    }
+    if (!keeps_to_rails()) mates_ = 1;
+    const Scatter sum = scatter(all, result, op, is_answered);
+    const Reduction& last = sum.last;
+    if (keeps_to_rails()) {
       through_mates([&](int from, int to) { return from == to ? 0 : all.size(to); },
                     [&](int to) { return all.at(to); },
-                    [&](int from) { return last.addends + (from - (from > me_)) * pitch; });
+                    [&](int from) { return last.addends + (from - (from > me_)) * last.pitch; });
       return combine(last);
     }
     std::vector<Transfer> transfers;
-    if (mates_ == 1) {
-      for (int step = 1; step < size_; ++step) {
-        transfers.push_back(sending(ahead(step), ahead(step)));
-        transfers.push_back(into(last, step - 1, behind(step)));
-      }
-      phase(transfers);
-      combine(last);
+    for (int step = 1; step < size_; ++step) {
+      transfers.push_back(term_for(ahead(step), sum, ahead(step)));
+      transfers.push_back(term_from(behind(step), last, step - 1));
     }
-    // Node by node, and this rank's own last, so that the network starts early.
-    // No phase starts before the last has been sent, and the rail's must first be reduced. So among
-    // many node-mates, whose links are the bottleneck, it goes after the next chunk's stores.
-    const bool defers = mates_ > kFewMates && chunks_ > 1;
-    std::vector<Transfer> on_rail;
-    for (int step = mates_; mates_ > 1 && step <= size_; step += mates_) {
-      const int to = ahead(step);
-      Reduction sum = last;
-      if (to != me_) {
-        char* const slots = memory_.stage((mates_ - 1) * pitch);
-        sum = {slots, all.at(to), slots, pitch, mates_ - 1, all.size(to), op};
+    phase(transfers);
+    combine(last);
+  }
+
+  void all_reduce(const void* terms, void* result, size_t bytes, ncclRedOp_t op, Reduce reduce) {
+    if (!reduces_on_nodes(op)) {
+      const Slices results = shares(result, bytes);
+      reduce_scatter(shares(terms, bytes), results.at(me_), op, reduce, terms == result);
+      return all_gather(results.at(me_), results);
+    }
+    // Each chunk is an all-reduce of its own, one stage behind the chunk before it.
+    reduce_ = reduce;
+    const int parts = std::exchange(chunks_, 1);
+    std::vector<Scatter> sums;
+    std::vector<Slices> results;
+    for (int i = 0; i < parts; ++i) {
+      const Slices all{(char*)result, piece_of(bytes, parts * size_) * size_, bytes};
+      results.push_back(shares(all.at(i), all.size(i)));
+      const Slices own = shares((char*)terms + (all.at(i) - all.data), all.size(i));
+      sums.push_back(scatter(own, results[i].at(me_), op, terms == result));
+    }
+    const auto exists = [&](int i) { return i >= 0 && i < parts; };
+    for (int i = 0; i < parts + 3; ++i) {
+      for (int step = mates_; exists(i) && step < size_; step += mates_) {
+        reduce_among_mates(sums[i], step);
       }
-      for (int chunk = 0; chunk < chunks_; ++chunk) {
-        transfers.clear();
-        for (int mate = 1; mate < mates_; ++mate) {
-          const int slice = to / mates_ * mates_ + ahead(mate) % mates_;
-          transfers.push_back(part(sending(ahead(mate), slice), chunk));
-          transfers.push_back(part(into(sum, mate - 1, behind(mate)), chunk));
-        }
-        phase(transfers, 1);
-        phase(std::exchange(on_rail, {}), 1);
-        const Transfer reduced = part(transfer(true, to, sum.result, sum.bytes), chunk);
-        const size_t skipped = reduced.data - sum.result;
-        combine({reduced.data, sum.own + skipped, sum.addends + skipped, pitch, sum.count,
-                 reduced.bytes, op});
-        if (to == me_) continue;
-        on_rail = {reduced, part(into(last, mates_ - 2 + step / mates_, behind(step)), chunk)};
-        if (!defers) phase(std::exchange(on_rail, {}), 1);
-      }
+      if (exists(i - 1)) reduce_among_mates(sums[i - 1], size_);
+      if (exists(i - 2)) send_own(results[i - 2].at(me_), results[i - 2]);
+      if (exists(i - 3)) pass_on(results[i - 3]);
     }
   }
 
@@ -160,6 +132,32 @@ class Collective {
   void all_to_all(Slices from, Slices to) {
     with_all(
         from.pitch, [&](int peer) { return from.at(peer); }, [&](int peer) { return to.at(peer); });
+  }
+
+  // For small slices, where a put costs more than its bytes: node-mates collect what goes to the
+  // same rank, and each rail carries one message to each node.
+  void all_to_all_in_bundles(Slices from, Slices to) {
+    if (mates_ == 1) return all_to_all(from, to);
+    const size_t each = from.pitch;
+    const auto among_mates = [&](int node, char* bundle) {
+      std::vector<Transfer> transfers;
+      for (int i = 1; i <= mates_; ++i) {
+        const int mate = ahead(i % mates_), sender = ahead(mates_ - i);
+        transfers.push_back(transfer(true, mate, from.at(node + mate % mates_), each));
+        transfers.push_back(transfer(false, sender, bundle + sender % mates_ * each, each));
+      }
+      phase(transfers, 1, /*stores_to_self=*/true);
+    };
+    std::vector<Transfer> across;
+    for (int step = mates_; step < size_; step += mates_) {
+      char* const bundle = memory_.stage(mates_ * each);
+      among_mates(first_on_node(ahead(step)), bundle);
+      across.push_back(transfer(true, ahead(step), bundle, mates_ * each));
+      across.push_back(
+          transfer(false, behind(step), to.at(first_on_node(behind(step))), mates_ * each));
+    }
+    among_mates(first_on_node(me_), to.at(first_on_node(me_)));
+    phase(across);
   }
 
   // A gather if the root `receives`, and otherwise a scatter. Only the root's `all` is used.
@@ -197,7 +195,7 @@ class Collective {
 
  private:
   static constexpr size_t kGrain = 16;
-  static constexpr int kFewMates = 4;
+  static constexpr int kFewMates = 4, kMostLanes = 15;
   static constexpr size_t kLargestPacket = size_t(1) << 30;
   static constexpr Compression kCompression = compression_of<D>;
   static_assert(kCompression != Compression::fp8, "a schedule's compression is none or lossless");
@@ -223,7 +221,96 @@ class Collective {
     return steps;
   }
 
+  int first_on_node(int member) const { return member / mates_ * mates_; }
   bool keeps_to_rails() const { return r_.rails_only && mates_ > 1; }
+
+  // A mean of means is no mean of integers.
+  bool reduces_on_nodes(ncclRedOp_t op) const { return mates_ > 1 && op < ncclAvg; }
+
+  // A reduce-scatter's terms, and the reduction that gives this rank's result.
+  struct Scatter {
+    Slices terms;
+    Reduction last;
+    bool is_answered;
+  };
+
+  Scatter scatter(Slices all, char* result, ncclRedOp_t op, bool is_answered) {
+    const size_t pitch = cdiv(all.pitch, kGrain) * kGrain;
+    const int count = reduces_on_nodes(op) ? mates_ - 1 + size_ / mates_ - 1 : size_ - 1;
+    char* const addends = memory_.stage(count * pitch);
+    return {all, {result, all.at(me_), addends, pitch, count, all.size(me_), op}, is_answered};
+  }
+
+  Transfer term_for(int peer, const Scatter& sum, int slice) const {
+    Transfer term = transfer(true, peer, sum.terms.at(slice), sum.terms.size(slice));
+    return term.answered = sum.is_answered, term;
+  }
+  Transfer term_from(int peer, const Reduction& sum, int slot) const {
+    return transfer(false, peer, sum.addends + slot * sum.pitch, sum.bytes);
+  }
+
+  // Node-mates reduce the slices of the node `step` ahead, and send them along their rails.
+  void reduce_among_mates(const Scatter& whole, int step) {
+    const int to = ahead(step);
+    const size_t pitch = whole.last.pitch;
+    Reduction sum = whole.last;
+    if (to != me_) {
+      char* const slots = memory_.stage((mates_ - 1) * pitch);
+      sum = {slots, whole.terms.at(to), slots, pitch, mates_ - 1, whole.terms.size(to), sum.op};
+    }
+    for (int chunk = 0; chunk < chunks_; ++chunk) {
+      std::vector<Transfer> transfers;
+      for (int mate = 1; mate < mates_; ++mate) {
+        const int slice = first_on_node(to) + ahead(mate) % mates_;
+        transfers.push_back(part(term_for(ahead(mate), whole, slice), chunk));
+        transfers.push_back(part(term_from(behind(mate), sum, mate - 1), chunk));
+      }
+      phase(transfers, 1);
+      phase(std::exchange(on_rail_, {}), 1);
+      const Transfer reduced = part(transfer(true, to, sum.result, sum.bytes), chunk);
+      const size_t skipped = reduced.data - sum.result;
+      combine({reduced.data, sum.own + skipped, sum.addends + skipped, pitch, sum.count,
+               reduced.bytes, sum.op});
+      if (to == me_) continue;
+      const int slot = mates_ - 2 + step / mates_;
+      on_rail_ = {reduced, part(term_from(behind(step), whole.last, slot), chunk)};
+      // No phase starts before the last has been sent, and the rail's must first be reduced. So
+      // among many node-mates, whose links are the bottleneck, it goes after the next stores.
+      if (mates_ <= kFewMates) phase(std::exchange(on_rail_, {}), 1);
+    }
+  }
+
+  // An all-gather's first stage: along the rail, and to the node-mates.
+  void send_own(const void* own, Slices all) {
+    std::vector<Transfer> transfers;
+    const bool in_lanes = mates_ > kFewMates;
+    for (const int step : neighbours()) {
+      if (in_lanes && step == 1) phase(std::exchange(transfers, {}));
+      transfers.push_back(transfer(true, ahead(step), own, all.size(me_)));
+      transfers.push_back(
+          transfer(false, behind(step), all.at(behind(step)), all.size(behind(step))));
+    }
+    phase(transfers, in_lanes ? 1 : chunks_);
+    copy(all.at(me_), own, all.size(me_));
+  }
+
+  // Its second: what came along the rail goes to the node-mates.
+  void pass_on(Slices all) {
+    for (int step = mates_; mates_ > 1 && step < size_; step += mates_) {
+      const int from = behind(step);
+      for (int chunk = 0; chunk < chunks_; ++chunk) {
+        std::vector<Transfer> transfers;
+        for (int mate = 1; mate < mates_; ++mate) {
+          const int other = first_on_node(from) + behind(mate) % mates_;
+          transfers.push_back(
+              part(transfer(true, ahead(mate), all.at(from), all.size(from)), chunk));
+          transfers.push_back(
+              part(transfer(false, behind(mate), all.at(other), all.size(other)), chunk));
+        }
+        phase(transfers, 1);
+      }
+    }
+  }
 
   // Each member sends `bytes` from `source(peer)` to every member's `target(sender)`.
   template <typename Source, typename Target>
@@ -243,7 +330,7 @@ class Collective {
   template <typename Bytes, typename Source, typename Target>
   void through_mates(Bytes bytes, Source source, Target target) {
     const auto member = [&](int on_node_of, int place) {
-      return on_node_of / mates_ * mates_ + place % mates_;
+      return first_on_node(on_node_of) + place % mates_;
     };
     std::vector<Transfer> inside, across;
     for (int step = mates_; step <= size_; step += mates_) {
@@ -307,7 +394,18 @@ class Collective {
     return D::backend != Backend::gin && unsigned(peer - comm.rank + comm.lsaRank) < comm.lsaSize;
   }
 
-  void phase(const std::vector<Transfer>& transfers, int chunks) {
+  // One piece for each of many node-mates is little work for each worker, so they split up.
+  void give_lanes(std::vector<Message>& messages, bool sends) const {
+    std::vector<Message*> copies;
+    for (Message& m : messages) {
+      if (m.sends == sends && m.by_stores && m.pieces() == 1) copies.push_back(&m);
+    }
+    if (mates_ == 1 || copies.size() < kFewMates || copies.size() > kMostLanes) return;
+    for (size_t i = 0; i < copies.size(); ++i)
+      copies[i]->lane = i, copies[i]->lanes = copies.size();
+  }
+
+  void phase(const std::vector<Transfer>& transfers, int chunks, bool stores_to_self = false) {
     std::vector<Message> messages;
     std::vector<Op> afterwards;
     std::vector<Transfer> own[2];
@@ -315,7 +413,7 @@ class Collective {
     char* last_stage = nullptr;
     for (const Transfer& t : transfers) {
       if (!t.bytes) continue;
-      if (t.peer == r_.rank) {
+      if (t.peer == r_.rank && !stores_to_self) {
         own[t.sends].push_back(t);
         continue;
       }
@@ -339,6 +437,7 @@ class Collective {
       m.place = m.sends && m.by_stores ? address(m.data) : memory_.place_of(m.data, m.bytes);
       messages.push_back(m);
     }
+    for (const bool sends : {false, true}) give_lanes(messages, sends);
     if (!messages.empty()) queue_.add(messages);
     for (Op& op : afterwards) queue_.add(std::move(op));
     if (own[0].size() != own[1].size()) {
@@ -371,6 +470,7 @@ class Collective {
   int size_, me_;  // of the group
   int mates_;  // the ranks that act as one node; 1 if every rank sends to every other
   Reduce reduce_;
+  std::vector<Transfer> on_rail_;  // a phase that has been put off
 };
 
 }  // namespace cuco::overlap

@@ -15,7 +15,11 @@ namespace cuco::overlap {
 constexpr int kWindows = 32;  // the first is the workspace
 constexpr int kTallies = 4096;
 constexpr size_t kWarpBytes = 32 * sizeof(uint4);
-constexpr int kCommands = 64, kFusedCommands = 160;  // in one launch
+constexpr int kCommands = 64;  // in one launch
+// A hierarchical collective has a message for each node-mate, node and chunk.
+template <Backend kBackend>
+constexpr int kFusedCommands = kBackend == Backend::hybrid ? 512 : 160;
+constexpr int kStoreTallies = kFusedCommands<Backend::hybrid>;
 constexpr size_t kPacketHead = 16;  // two words whose sum is a packed piece's length
 
 // A window's index and an offset into it, in one word.
@@ -41,8 +45,9 @@ struct Command {
   enum class Verb : uint8_t { ready, send, await, drain, settle, clear };
 
   Verb verb;
-  bool by_stores, packed;
+  bool by_stores : 1, packed : 1;
   uint8_t slot;  // of its card
+  uint8_t lane : 4, lanes : 4;  // copies that run side by side take every `lanes`th block each
   uint16_t peer;
   Gate gate;
   uint32_t ordinal;  // since the last settle: its card, or for an await the pieces up to its own
@@ -50,6 +55,14 @@ struct Command {
   // size. settle: the cards taken, and the pieces received. clear: the tallies' number.
   uint64_t place, offset, bytes;
 };
+
+// This block's place among those that share a copy by stores. The count is 0 if it is not of them.
+template <typename Coop>
+__device__ Group<Coop> worker_for(const Command& c) {
+  const int blocks = gridDim.x, block = blockIdx.x, lanes = c.lanes, lane = c.lane;
+  if (lanes < 2 || blocks < lanes) return {{}, block, blocks};
+  return {{}, block / lanes, block % lanes == lane ? cdiv(blocks - lane, lanes) : 0};
+}
 
 template <int kCapacity>
 struct Commands {
@@ -72,7 +85,7 @@ struct Ledger {
     uint64_t cards_taken, pieces_received;  // up to the last settle
   };
 
-  uint64_t tallies[kTallies];  // the first kFusedCommands count a copy's workers
+  uint64_t tallies[kTallies];  // the first kStoreTallies count a copy's workers
   Counts peers[detail::kMaxWorld];
 };
 static_assert(sizeof(Ledger) <= sizeof(detail::Control));
@@ -138,7 +151,8 @@ struct Wire {
     }
   }
 
-  // Every thread of every worker calls it. The last worker to finish tells the receiver.
+  // Every thread of every worker in the command's lane calls it. The last worker to finish tells
+  // the receiver.
   template <typename Coop>
   __device__ void store(Group<Coop> worker, const Command& c, int tally) const {
     if constexpr (kStores) {
@@ -147,8 +161,9 @@ struct Wire {
       const bool leads = worker.coop.thread_rank() == 0;
       if (leads) PeerFlag{&counts.cards_come}.wait(watch, card + 1, Awaited::entry, c.peer);
       worker.coop.sync();
-      if (!has_given_up(watch)) {
-        const uint64_t to = mailboxes[c.peer].cards[c.slot];
+      uint64_t to = Place::kNowhere;  // one thread of each warp reads the card
+      if (threadIdx.x % 32 == 0 && !has_given_up(watch)) to = mailboxes[c.peer].cards[c.slot];
+      if ((to = __shfl_sync(~0u, to, 0)) != Place::kNowhere) {
         const size_t grain = c.bytes >= worker.count * kWarpBytes ? kWarpBytes : sizeof(uint4);
         const size_t share = cdiv(c.bytes, worker.count * grain) * grain;
         const size_t first = least<size_t>(c.bytes, worker.index * share), at = c.offset + first;
@@ -206,8 +221,10 @@ template <Backend kBackend>
 __global__ void __launch_bounds__(kStoreThreads)
     send_by_stores(const __grid_constant__ Wire<kBackend> wire,
                    const __grid_constant__ Commands<kCommands> commands) {
-  const Group<ncclCoopCta> worker{{}, int(blockIdx.x), int(gridDim.x)};
-  for (int i = 0; i < commands.count; ++i) wire.store(worker, commands.at[i], i);
+  for (int i = 0; i < commands.count; ++i) {
+    const Group<ncclCoopCta> worker = worker_for<ncclCoopCta>(commands.at[i]);
+    if (worker.count) wire.store(worker, commands.at[i], i);
+  }
 }
 
 template <Backend kBackend>
@@ -219,7 +236,7 @@ __global__ void await_pieces(const __grid_constant__ Wire<kBackend> wire,
     if (c.verb == Command::Verb::drain) wire.drain();
     if (c.verb == Command::Verb::settle) wire.settle(c);
     if (c.verb == Command::Verb::clear) {
-      for (size_t t = kFusedCommands; t < c.bytes; ++t) wire.ledger->tallies[t] = 0;
+      for (size_t t = kStoreTallies; t < c.bytes; ++t) wire.ledger->tallies[t] = 0;
     }
   }
 }
