@@ -17,6 +17,7 @@ struct Directive {
   static inline int early_experts = 1;  // one of: 0 1 2
   static inline int copy_blocks = 16;  // one of: 16 32 64
   // require: backend != gin or copy_blocks == 16  # only stores take blocks
+  // require: backend == gin or ranks_per_node < 8 or copy_blocks > 16  # too few for 7 mates
   // require: sync != barrier  # under a barrier nothing arrives before the exchange closes
   // require: granularity != per_peer  # that is stream_split.cu
 };

@@ -175,14 +175,23 @@ class Planner {
     return has_later && (us < kLaunchUs || !is_cut);
   }
 
+  // A block takes its tiles in order, and rows that are neighbours may come from different nodes.
+  // So rows that nothing follows are issued task by task, as they arrive. They share a launch.
+  bool goes_by_arrival(int task) const {
+    return has_two_levels_ && tasks_[task].kind == Kind::compute && op_of(task).tiled &&
+           graph_.axes[tasks_[task].item] == 0 && tasks_[task].after.empty();
+  }
+
   // What can start soonest; of those, a command before any compute, and then the most urgent.
   int choose() const {
     int best = -1;
-    std::tuple<bool, double, bool, int> least;
+    std::tuple<bool, double, bool, int, int, double> least;
     for (size_t t = 0; t < tasks_.size(); ++t) {
       if (!can_start(t)) continue;
       const std::tuple key(can_wait(t), std::max(available_at(t), now_ + kLaunchUs),
-                           tasks_[t].kind == Kind::compute, tasks_[t].urgency);
+                           tasks_[t].kind == Kind::compute, tasks_[t].urgency,
+                           tasks_[t].kind == Kind::compute ? op_of(t).order : 0,
+                           goes_by_arrival(t) ? states_[t].available : 0);
       if (best < 0 || key < least) best = t, least = key;
     }
     // A short wait costs less than putting off an urgent task for long.
@@ -239,7 +248,7 @@ class Planner {
   Step widen(int task) {
     const int item = tasks_[task].item, axis = graph_.axes[item];
     Step step{task, task + 1};
-    if (axis == Piece::kWhole) return step;
+    if (axis == Piece::kWhole || goes_by_arrival(task)) return step;
     choose_horizon();
     const auto is_sibling = [&](int t) { return are_siblings(task, t); };
     const auto grow = [&](auto wanted) {
@@ -325,7 +334,7 @@ class Planner {
       std::sort(steps.begin() + first, steps.end(), [](Step a, Step b) { return a.end < b.end; });
     }
     steps.push_back(step);
-    if (tasks_[step.begin].kind == Kind::compute) now_ += kLaunchUs;
+    if (tasks_[step.begin].kind == Kind::compute && !goes_by_arrival(step.begin)) now_ += kLaunchUs;
     for (int t = step.begin; t < step.end; ++t) {
       states_[t].is_issued = true;
       if (tasks_[t].kind == Kind::compute) now_ += states_[t].us;
