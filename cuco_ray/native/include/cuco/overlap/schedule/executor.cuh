@@ -55,6 +55,18 @@ class Executor {
   // that waits for it.
   int spare_sms() const { return is_loaded_ ? least(int(D::spare_sms), r_->sm_count / 2) : 0; }
 
+  // Beside a GEMM, a copy's blocks would crowd onto the first SMs that come free, and a lane has
+  // too few blocks to make up for that. So each asks for over half of an SM's shared memory.
+  int shared_bytes_of_a_lone_block() {
+    if (lone_bytes_) return lone_bytes_;
+    int device = 0, most = 0;
+    cudaGetDevice(&device);
+    cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    cudaFuncSetAttribute(send_by_stores<D::backend>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                         lone_bytes_ = most / 2 + 1024);
+    return lone_bytes_;
+  }
+
   void issue_beside(const Launch& fused, const Queue& queue) {
     if (fused.beside.empty()) return;
     Turnstile turnstile{r_->watch, wire_.ledger->tallies + fused.first_tally};
@@ -96,7 +108,8 @@ class Executor {
       const size_t useful = cdiv(first.bytes * std::max<int>(first.lanes, 1), 16 * kStoreThreads);
       const int blocks = least<size_t>(useful, least(int(D::store_blocks), cdiv(r_->sm_count, 2)));
       r_->order(r_->stream, side());
-      send_by_stores<<<blocks, kStoreThreads, 0, side()>>>(wire_, commands);
+      const int shared_bytes = first.lanes > 1 ? shared_bytes_of_a_lone_block() : 0;
+      send_by_stores<<<blocks, kStoreThreads, shared_bytes, side()>>>(wire_, commands);
     }
   }
 
@@ -105,6 +118,7 @@ class Executor {
   Rank* r_ = nullptr;
   Wire<D::backend> wire_{};
   std::map<std::vector<int64_t>, std::vector<Launch>> plans_;
+  int lone_bytes_ = 0;
   bool is_loaded_ = false;  // a step has launched its kernels
 };
 
