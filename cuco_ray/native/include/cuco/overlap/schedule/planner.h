@@ -74,7 +74,7 @@ class Planner {
   const Op& op_of(int task) const { return queue_.ops[tasks_[task].item]; }
   Link& link_of(int task) { return links_[message_of(task).by_stores]; }
   double latency_of(int task) const {
-    return message_of(task).by_stores ? kStoreLatencyUs : kLatencyUs;
+    return has_two_levels_ && message_of(task).by_stores ? kStoreLatencyUs : kLatencyUs;
   }
 
   bool are_siblings(int task, int other) const {
