@@ -34,7 +34,7 @@ class Executor {
   }
 
  private:
-  static constexpr size_t kMostPlans = 64;
+  static constexpr size_t kMostPlans = 1024;  // each layer of a model brings its own addresses
 
   // Planning takes longer than a short step, so a plan is kept for the calls that it was made for.
   const std::vector<Launch>& plan_of(const Queue& queue) {
