@@ -66,7 +66,11 @@ class Launch:
 
 @dataclass(frozen=True)
 class Gemm:
-    """As cuBLAS is called, so column-major: C is m x n. The op reads A, B, and C if beta is set."""
+    """As cuBLAS is called, so column-major: C is m x n. The op reads A, B, and C if beta is set.
+
+    cuBLASLt's then reads its bias and scales. It writes D, which `c_type` and `ldc` describe, and
+    its workspace.
+    """
 
     m: int
     n: int
@@ -115,6 +119,10 @@ class Op:
     collective: Collective | None = None
     event: int | None = None  # the index among the rank's ops of the record that it is or waits for
     starts_transfers: bool = False  # a kernel or a copy that reaches other ranks by itself
+
+    @property
+    def is_lt_matmul(self) -> bool:
+        return self.kind is OpKind.GEMM and self.site.name == "cublasLtMatmul"
 
     def conflicts_with(self, other: "Op") -> bool:
         """Whether one writes what the other reads or writes, so that their order matters."""

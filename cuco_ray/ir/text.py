@@ -108,7 +108,7 @@ def _overlaps(graph: StepGraph, ops: Sequence[Op]) -> Iterator[str]:
 
 def _why_whole(graph: StepGraph, op: Op) -> str:
     if op.kind is OpKind.GEMM:
-        return ""
+        return "no schedule cuts a call of cuBLASLt" if op.is_lt_matmul else ""
     if op.kind is not OpKind.KERNEL:
         return f"a {op.kind} is not split"
     footprint = graph.kernels[op.site]

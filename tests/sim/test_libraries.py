@@ -1,9 +1,10 @@
 """The CUDA that steps borrow: architecture guards, CUB, cuBLAS and the math library."""
 
-from cuco_ray.ir import dependences
+from cuco_ray.ir import ByteRange, dependences
 from cuco_ray.judge import LocalJudge
 from cuco_ray.judge.recording import record_step
 from cuco_ray.judge.settings import JudgeSettings
+from cuco_ray.lowering.schedules.choice import schedules_for
 from cuco_ray.records import Status
 from cuco_ray.topology import Topology
 from cuco_ray.util.files import write_folder
@@ -187,3 +188,11 @@ def test_cublaslt_scales_fp8_and_applies_its_epilogue(tmp_path):
         assert_verified(judge.check(workload.host, 0))
         unbiased = workload.host.replace("RELU_BIAS", "RELU")
         assert_rejected(judge.check(unbiased, 0), Status.WRONG_RESULT, "y")
+
+    graph = record_step(workload, Topology("sim"))
+    matmul, _ = graph.ops[1]
+    assert (matmul.site.name, matmul.gemm.a_type) == ("cublasLtMatmul", "float8_e4m3")
+    sizes = {"w": 16 * 32, "x": 9 * 32, "bias": 16 * 2, "scale": 4}
+    assert matmul.reads == tuple(ByteRange(name, 0, size) for name, size in sizes.items())
+    assert matmul.writes == (ByteRange("y", 9 * 16 * 2, 9 * 16 * 2),)
+    assert schedules_for(graph) == []  # none can move it or cut it

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cuco_ray.errors import UserError
+from cuco_ray.frontend.cuda import lt_matmul
 from cuco_ray.frontend.cuda.buffers import find_buffers
 from cuco_ray.frontend.cuda.formulas import FormulaFitter
 from cuco_ray.frontend.cuda.kernels import KernelExtractor
@@ -25,7 +26,7 @@ from cuco_ray.workload.todo_markers import MARK
 
 _STANDARD = {"std::min": "algorithm", "std::max": "algorithm", "std::data": "iterator"}
 _STANDARD |= dict.fromkeys(("std::sqrt", "std::ceil", "std::floor"), "cmath")
-_STANDARD |= {"memcpy(": "cstring", "r.cublas()": "cublas_v2.h"}
+_STANDARD |= {"memcpy(": "cstring", "r.cublas()": "cublas_v2.h", "cublasLtMatmul(": "cublasLt.h"}
 
 
 class WorkloadDraft:
@@ -40,21 +41,24 @@ class WorkloadDraft:
 
         formulas = FormulaFitter(runner, sampler, samples)
         kernels = KernelExtractor(runner.program, self._named_in_calls())
-        taken = {*kernels.defined, *sampler.dims.values(), "r"}
+        taken = {*kernels.defined, *sampler.dims.values(), *lt_matmul.IDENTIFIERS, "r"}
         self.buffers = find_buffers(runner, formulas, taken, self.ask)
         has_shapes = not any("size of" in text for _, text in self._questions)
         writer = StepWriter(runner, formulas, self.buffers, kernels.defined, self.ask)
         step, self.groups = writer.write(), writer.groups
         self.has_formulas = has_shapes and writer.is_complete
         asked = len(self._questions)
-        setup = write_setup(runner, formulas, kernels.defined, self.ask)
+        self._uses_lt = bool(writer.lt_streams)
+        matmul = lt_matmul.definition(len(writer.lt_streams)) if self._uses_lt else ""
+        start = lt_matmul.SETUP if self._uses_lt else ()
+        setup = write_setup(runner, formulas, kernels.defined, self.ask, start)
         self.has_formulas &= asked == len(self._questions)
         ask_about_host_code(runner, self.regions[0], self.ask)
 
-        headers = {header for use, header in _STANDARD.items() if use in step}
+        headers = {header for use, header in _STANDARD.items() if use in matmul + step}
         includes = [f"#include <{name}>" for name in ("cuco/step.cuh", *sorted(headers))]
-        includes = [line for line in includes if line not in kernels.text]
-        parts = ("\n".join(includes), kernels.text, setup.rstrip(), step)
+        includes = [line for line in includes if matmul or line not in kernels.text]
+        parts = ("\n".join(includes), matmul.rstrip(), kernels.text, setup.rstrip(), step)
         self._host = "\n\n".join(filter(None, parts))
         self.roles = {buffer.name: Role.INOUT for buffer in self.buffers.values()}
         self.check_shapes: list[Shape] = [sampler.own_shape]
@@ -105,6 +109,8 @@ class WorkloadDraft:
             tests = (" and ".join(f"{n} == {s[i]}" for i, n in names.items()) for s in shapes)
             require.append(" or ".join(tests))
         standard = self._runner.program.standard
+        build = [f"flags: [-std={standard}]"] if standard else []
+        build += ["libs: [cublasLt]"] if self._uses_lt else []
         lines = [
             f"dims: {listed(sampler.full_shape)}",
             f"check_dims: [{', '.join(map(listed, self.check_shapes))}]",
@@ -115,7 +121,7 @@ class WorkloadDraft:
                 for (size, apart), n in self.groups.items()
             ),
             "graph: true",
-            *([f"build: {{flags: [-std={standard}]}}"] if standard else []),
+            *([f"build: {{{', '.join(build)}}}"] if build else []),
             "buffers:",
         ]
         for buffer in self.buffers.values():

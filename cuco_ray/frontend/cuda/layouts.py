@@ -66,7 +66,7 @@ def _pointers_of(op: RawOp) -> Iterator[tuple[Sequence[int], *tuple[int, ...]]]:
     if op["kind"] == "kernel":
         yield from ((a["at"],) for a in op["arguments"] if isinstance(a, dict) and a["at"])
     elif op["kind"] == "gemm":
-        for key in filter(op.get, "abc"):
+        for key in filter(op.get, "abcd"):
             code, *strides = op[f"{key}_layout"]
             yield op[key], *(stride * BY_CUDA_CODE[code].bytes for stride in strides)
     else:

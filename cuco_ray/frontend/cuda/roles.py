@@ -8,7 +8,7 @@ import numpy as np
 from cuco_ray.frontend.cuda.buffers import ImportedBuffer
 from cuco_ray.frontend.cuda.program_run import AllocationKey
 from cuco_ray.frontend.cuda.region import StepRegion, leaves, pointers
-from cuco_ray.judge.recording.trace import RawOp, Trace
+from cuco_ray.judge.recording.trace import RawOp, Trace, matrices_of, vectors_of
 from cuco_ray.workload import Role
 from cuco_ray.workload.dtypes import BY_CUDA_CODE
 from cuco_ray.workload.expressions import names_in
@@ -157,13 +157,11 @@ def accesses_of(trace: Trace, op: RawOp) -> Iterator[_Access]:
         yield from at("src", op.get("src_bytes", 0), False) + at("dst", extent, True)
         yield from at("dst", extent, False) if extent != op["bytes"] else ()
     elif op["kind"] == "gemm":
-        m, n, k = op["m"], op["n"], op["k"]
-        shapes = {"a": (k, m) if op["a_transposed"] else (m, k), "c": (m, n)}
-        shapes["b"] = (n, k) if op["b_transposed"] else (k, n)
-        for key, (height, columns) in shapes.items():
+        for key, size in vectors_of(op).items():
+            yield from at(key, size, False)
+        for key, (height, columns) in matrices_of(op).items():
             code, leading, stride = op[f"{key}_layout"]
             width = BY_CUDA_CODE[code].bytes
             for batch, column in np.ndindex(op["batches"], columns):
                 offset = (batch * stride + column * leading) * width
-                yield from at(key, height * width, key == "c", offset)
-                yield from at(key, height * width, False, offset) if op["accumulates"] else ()
+                yield from at(key, height * width, key == "d", offset)

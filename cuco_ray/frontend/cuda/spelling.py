@@ -6,6 +6,7 @@ from cuco_ray.workload.dtypes import BY_CUDA_CODE, BY_NCCL_CODE, DTYPES
 
 _COMPUTE = {64: "16F", 68: "32F", 69: "32F_PEDANTIC", 70: "64F", 74: "32F_FAST_16F"}
 _COMPUTE |= {75: "32F_FAST_16BF", 77: "32F_FAST_TF32"}
+_EPILOGUES = {1: "DEFAULT", 2: "RELU", 4: "BIAS", 6: "RELU_BIAS", 32: "GELU", 36: "GELU_BIAS"}
 ENUMERATORS: dict[str, dict[int, str]] = {
     "bool": {0: "false", 1: "true"},
     "ncclDataType_t": {code: dtype.nccl[0] for code, dtype in BY_NCCL_CODE.items()},
@@ -13,6 +14,7 @@ ENUMERATORS: dict[str, dict[int, str]] = {
     "cudaMemcpyKind": {3: "cudaMemcpyDeviceToDevice"},
     "cudaDataType_t": {code: dtype.cuda for code, dtype in BY_CUDA_CODE.items()},
     "cublasOperation_t": {0: "CUBLAS_OP_N", 1: "CUBLAS_OP_T"},
+    "cublasLtEpilogue_t": {code: f"CUBLASLT_EPILOGUE_{name}" for code, name in _EPILOGUES.items()},
     "cublasGemmAlgo_t": {-1: "CUBLAS_GEMM_DEFAULT", 99: "CUBLAS_GEMM_DEFAULT_TENSOR_OP"},
     "cublasComputeType_t": {code: f"CUBLAS_COMPUTE_{name}" for code, name in _COMPUTE.items()},
 }

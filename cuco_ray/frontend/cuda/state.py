@@ -1,6 +1,6 @@
 """What passes between a step and the program's host code, other than through its arguments."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from cuco_ray.frontend.cuda.buffers import Ask
 from cuco_ray.frontend.cuda.formulas import FormulaFitter
@@ -14,9 +14,13 @@ _TF32_MODE = 3
 
 
 def write_setup(
-    runner: ProgramRunner, formulas: FormulaFitter, used: Container[str], ask: Ask
+    runner: ProgramRunner,
+    formulas: FormulaFitter,
+    used: Container[str],
+    ask: Ask,
+    start: Iterable[str],
 ) -> str:
-    """cuco_setup, if the program copies something to a variable that the kernels use."""
+    """cuco_setup: the lines of `start`, and the program's copies to the kernels' variables."""
 
     def copies(region: StepRegion, rank: int) -> dict[tuple[str, int], Event]:
         before = region.run.events[: region.calls[rank][0]["index"]]
@@ -25,7 +29,7 @@ def write_setup(
         return {at: each for at, each in named.items() if at[0].rpartition("::")[2] in used}
 
     first, *others = (copies(sample.region, rank) for sample, rank in formulas.points)
-    lines = []
+    lines = [*start]
     for (symbol, offset), event in first.items():
         name, data = cuda_name(symbol), event.get("data")
         if not data or any(other.get((symbol, offset), {}).get("data") != data for other in others):

@@ -5,10 +5,12 @@ import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count
 
 import numpy as np
 
+from cuco_ray.frontend.cuda import lt_matmul
 from cuco_ray.frontend.cuda.buffers import Ask, ImportedBuffer
 from cuco_ray.frontend.cuda.formulas import FormulaFitter
 from cuco_ray.frontend.cuda.program import SourceLine
@@ -74,6 +76,7 @@ class StepWriter:
         self._definitions: list[str] = []
         self._needs_bytes = False
         self.groups: dict[tuple[int, int], str] = {}  # their names, by size and stride
+        self.lt_streams: list[str] = []  # those that call cuBLASLt, each with its own workspace
         self.is_complete = True  # every number has a formula
 
     def write(self) -> str:
@@ -93,7 +96,7 @@ class StepWriter:
         if any("cublasSetStream" in line for line in body):
             joins.append("cublasSetStream(r.cublas(), r.stream);")
         sections = ([*self._definitions, *pointers], forks, body, joins)
-        text = "\n\n".join("\n".join(map(_wrapped, lines)) for lines in sections if lines)
+        text = "\n\n".join(_indented(lines) for lines in sections if lines)
         helper = f"{_FROM_BYTES}\n" * self._needs_bytes
         return f'{helper}extern "C" void cuco_step(cuco::Rank& r) {{\n{text}\n}}\n'
 
@@ -103,6 +106,13 @@ class StepWriter:
                 yield from (_CallTemplate(event, text) for text in streams.ordering(event))
                 continue
             call, stream = _CallTemplate(event), streams.name(event["stream"])
+            if event["name"] == lt_matmul.NAME:
+                self.lt_streams += [stream] * (stream not in self.lt_streams)
+                spell = partial(self._argument, region, rank, call, stream=stream)
+                workspace = self.lt_streams.index(stream)
+                call.text = lt_matmul.call_text(event, stream, workspace, spell, call.hole)
+                yield call
+                continue
             if "launch" in event:
                 kernel = kernel_name(self._runner.symbol_at(event["stack"][0])[0])
                 *extents, shared = event["launch"]
@@ -322,6 +332,10 @@ def _without_unit_extents(text: str) -> str:
         extents, _, tail = shape.rpartition(", 1, 1)")
         head += extents + tail if extents else "dim3(" + ")".join(shape.rsplit(", 1)", 1))
     return head + separator + rest
+
+
+def _indented(statements: Iterable[str]) -> str:
+    return "\n".join(_wrapped(line) for each in statements for line in each.split("\n"))
 
 
 def _wrapped(line: str) -> str:

@@ -9,7 +9,7 @@ from cuco_ray.ir import ByteRange, CallSite, KernelFootprint, Op, OpKind
 from cuco_ray.ir.fitting import variables_of
 from cuco_ray.judge.recording.accesses import accesses_of, accesses_per_ms
 from cuco_ray.judge.recording.growth import flops_of, growth_of
-from cuco_ray.judge.recording.trace import RawOp, Trace
+from cuco_ray.judge.recording.trace import RawOp, Trace, matrices_of, vectors_of
 from cuco_ray.judge.runner.sim_profile import read_profile
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Workload
@@ -150,21 +150,22 @@ class GraphBuilder:
 
     def _gemm(self, op: Op, raw: RawOp) -> Op:
         m, n, k, batches = (raw[key] for key in ("m", "n", "k", "batches"))
-        columns = {"a": (k, m) if raw["a_transposed"] else (m, k), "c": (m, n)}
-        columns["b"] = (n, k) if raw["b_transposed"] else (k, n)
         ranges, types, leading, size = {}, {}, {}, 0
-        for name, (rows, count) in columns.items():
+        for name, (rows, count) in matrices_of(raw).items():
             code, leading[name], stride = raw[f"{name}_layout"]
             types[name] = BY_CUDA_CODE[code].name
             width = ITEM_BYTES[types[name]]
             extent = (batches - 1) * stride + (count - 1) * leading[name] + rows
             ranges[name] = self._ranges(raw[name], max(0, extent) * width)
-            size += batches * rows * count * width
+            if name != "c" or raw["c"] != raw["d"]:
+                size += batches * rows * count * width
+        ranges |= {key: self._ranges(raw[key], length) for key, length in vectors_of(raw).items()}
         flags = (bool(raw[key]) for key in ("a_transposed", "b_transposed", "accumulates"))
-        gemm = ir.Gemm(m, n, k, batches, types["a"], types["c"], *flags)
-        gemm = replace(gemm, lda=leading["a"], ldb=leading["b"], ldc=leading["c"])
-        reads = ranges["a"] + ranges["b"] + (ranges["c"] if gemm.accumulates else ())
-        return replace(op, bytes=size, reads=reads, writes=ranges["c"], gemm=gemm)
+        gemm = ir.Gemm(m, n, k, batches, types["a"], types["d"], *flags)
+        gemm = replace(gemm, lda=leading["a"], ldb=leading["b"], ldc=leading["d"])
+        writes = ranges.pop("d") + self._ranges(raw["workspace"], raw["workspace_bytes"])
+        reads = tuple(each for found in ranges.values() for each in found)
+        return replace(op, bytes=size, reads=reads, writes=writes, gemm=gemm)
 
     def _collective(self, op: Op, raw: RawOp, group: int | None) -> Op:
         reads, writes = (self._ranges(raw[key], raw[f"{key}_bytes"]) for key in ("send", "recv"))

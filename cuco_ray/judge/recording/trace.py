@@ -23,6 +23,22 @@ RawOp = dict[str, Any]
 """As the recorder writes it, with its `index`, and later its `site`."""
 
 
+def matrices_of(gemm: RawOp) -> dict[str, tuple[int, int]]:
+    """The rows and columns of those that it uses. It writes `d`, and reads the others."""
+    m, n, k = gemm["m"], gemm["n"], gemm["k"]
+    return {
+        "a": (k, m) if gemm["a_transposed"] else (m, k),
+        "b": (n, k) if gemm["b_transposed"] else (k, n),
+        **({"c": (m, n)} if gemm["accumulates"] else {}),
+        "d": (m, n),
+    }
+
+
+def vectors_of(gemm: RawOp) -> dict[str, int]:
+    """The keys of its bias and scales, with their sizes in bytes."""
+    return {f"vector{i}": gemm[f"vector{i}_bytes"] for i in range(gemm["vectors"])}
+
+
 @dataclass(frozen=True)
 class Probe:
     """How to run the step."""

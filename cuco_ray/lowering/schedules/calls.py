@@ -37,6 +37,7 @@ _HARMLESS = re.compile(
     r"cuda(Get(LastError|Error\w+|Device\w*|SymbolAddress)|PeekAtLastError|DeviceGetAttribute"
     r"|Func\w+|Occupancy\w+|Event(Create\w*|Record|Destroy)|StreamWaitEvent)"
     r"|cublasGet(Stream|Status\w+)|nccl(Get\w+|CommCount|CommUserRank|Team\w+)"
+    r"|cublasLt(Get|MatrixLayout|Matmul(Desc|Preference|Algo))\w+"
     r"|order|side_stream|(static|const|reinterpret)_cast|assert|printf|fprintf"
 )
 _LIBRARIES = re.compile(r"(cuda|cublas|cudnn|cufft|curand|cusparse|cusolver|nccl|cu)[A-Z]\w*")

@@ -100,7 +100,7 @@ def _overlapping(graph: StepGraph) -> list[ScheduleKind]:
             if transfer.kind is not OpKind.COLLECTIVE:
                 continue
             before, after = _tied(transfer, ops[:at][::-1]), _tied(transfer, ops[at + 1 :])
-            for op in ops:
+            for op in (op for op in ops if not op.is_lt_matmul):  # nothing moves across those
                 if op.kind in _COMPUTE and op.ms >= _WORTHWHILE_SHARE * graph.host_ms:
                     tied = any(op is other for other in (*before, *after))
                     if not tied:

@@ -1,9 +1,10 @@
 // cuBLASLt's matmul, with its bias and activation epilogues and fp8's scales for whole tensors.
-// It is a GEMM of cuBLAS's with kernels around it, and the step graph shows it so.
 #pragma once
 
 #include <cublas_v2.h>
+#ifndef CUCO_SIM_RUNTIME
 #include <cuda_fp8.h>
+#endif
 #include <string.h>
 
 enum cublasLtEpilogue_t {
@@ -33,51 +34,120 @@ enum cublasLtMatrixLayoutAttribute_t {
   CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
 };
 
-enum cublasLtMatmulPreferenceAttributes_t { CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES };
+enum cublasLtMatmulPreferenceAttributes_t {
+  CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+  CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+  CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+  CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+  CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+};
 
 namespace cuco::sim::lt {
 
-// Attributes by their numbers. Each is an integer or a pointer.
+// Attributes by their numbers. Each is an integer or a pointer, and must come in its own size.
+template <size_t... sizes>
 struct Attributes {
   cublasStatus_t set(int which, const void* value, size_t bytes) {
-    if (bytes > sizeof *values) return CUBLAS_STATUS_INVALID_VALUE;
+    const size_t wanted[] = {sizes...};
+    if (!value || bytes != wanted[which]) return CUBLAS_STATUS_INVALID_VALUE;
     values[which] = 0;
     memcpy(&values[which], value, bytes);
     return CUBLAS_STATUS_SUCCESS;
   }
 
-  long long values[10] = {};
+  long long values[sizeof...(sizes)] = {};
 };
 
-struct Matmul : Attributes {
+using Preference = Attributes<8, 4, 4, 4, 4>;
+
+struct Matmul : Attributes<4, 4, 4, 8, 4, 8, 8, 8, 1, 4> {
   cublasComputeType_t compute;
   cudaDataType scale_type;
 };
 
-struct Layout : Attributes {
-  int batches() const { return values[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT]; }
-  long long stride() const { return values[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET]; }
-
+struct Layout : Attributes<4, 8> {
   cudaDataType type;
   long long rows, cols, leading;
 };
+
+template <typename Data>
+struct Operand {
+  Data* data;
+  cudaDataType type;
+  long long rows, cols, leading;
+  int batches;
+  long long stride;
+};
+
+// What one cublasLtMatmul does. Pointers that it would not read are null.
+struct Call {
+  cublasComputeType_t compute;
+  cudaDataType scale_type;
+  double alpha, beta;
+  Operand<const void> a, b, c;
+  Operand<void> d;
+  cublasOperation_t op_a, op_b;
+  cublasLtEpilogue_t epilogue;
+  const void* bias;
+  cudaDataType bias_type;
+  bool names_bias_type, fast_accum;
+  const float *a_scale, *b_scale, *d_scale;
+  int sms;
+  void* workspace;
+  size_t workspace_bytes;
+};
+
+// Fills in `call` from its descriptor. Says why cuBLASLt would refuse it, if it would.
+struct Refusal {
+  cublasStatus_t status;
+  const char* why;
+};
+Refusal prepare(Call& call, const Matmul& matmul, const void* alpha, const void* beta);
+
+void enqueue(const Call& call, cudaStream_t stream);
+
+template <typename Data>
+Operand<Data> operand(Data* data, const Layout& of) {
+  return {data,
+          of.type,
+          of.rows,
+          of.cols,
+          of.leading,
+          int(of.values[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT]),
+          of.values[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET]};
+}
+
+// A whole program's calls are logged first. See native/program/include/cublasLt.h.
+#ifndef CUCO_LOGGED
+inline cublasStatus_t submit(const Call& call, Refusal refusal, cudaStream_t stream) {
+  if (!refusal.status) enqueue(call, stream);
+  return refusal.status;
+}
+#else
+static cublasStatus_t submit(const Call& call, Refusal refusal, cudaStream_t stream);
+#endif
 
 }  // namespace cuco::sim::lt
 
 using cublasLtHandle_t = struct cublasLtContext*;
 using cublasLtMatmulDesc_t = cuco::sim::lt::Matmul*;
 using cublasLtMatrixLayout_t = cuco::sim::lt::Layout*;
-using cublasLtMatmulPreference_t = cuco::sim::lt::Attributes*;
+using cublasLtMatmulPreference_t = cuco::sim::lt::Preference*;
 struct cublasLtMatmulAlgo_t {};
 struct cublasLtMatmulHeuristicResult_t {
   cublasLtMatmulAlgo_t algo;
   size_t workspaceSize;
   cublasStatus_t state;
+  float wavesCount;
 };
 
 inline cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   *handle = reinterpret_cast<cublasLtHandle_t>(handle);  // it has no state, but is not null
   return CUBLAS_STATUS_SUCCESS;
+}
+
+inline const char* cublasLtGetStatusString(cublasStatus_t status) {
+  return cublasGetStatusString(status);
 }
 
 inline cublasStatus_t cublasLtDestroy(cublasLtHandle_t) { return CUBLAS_STATUS_SUCCESS; }
@@ -86,6 +156,7 @@ inline cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* matmul,
                                                cublasComputeType_t compute,
                                                cudaDataType scale_type) {
   *matmul = new cuco::sim::lt::Matmul{{}, compute, scale_type};
+  (*matmul)->values[CUBLASLT_MATMUL_DESC_EPILOGUE] = CUBLASLT_EPILOGUE_DEFAULT;
   (*matmul)->values[CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE] = -1;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -97,7 +168,7 @@ inline cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout,
 }
 
 inline cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
-  *preference = new cuco::sim::lt::Attributes;
+  *preference = new cuco::sim::lt::Preference;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -125,7 +196,21 @@ inline cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtM
   return CUBLAS_STATUS_SUCCESS;
 }
 
-// An import cannot write a matmul's descriptors out again, so a whole program has no such call.
-#ifndef CUCO_LOGGED
-#include <cuco/sim/blas_matmul.h>
-#endif
+static inline cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t matmul,
+                                            const void* alpha, const void* a,
+                                            cublasLtMatrixLayout_t a_layout, const void* b,
+                                            cublasLtMatrixLayout_t b_layout, const void* beta,
+                                            const void* c, cublasLtMatrixLayout_t c_layout, void* d,
+                                            cublasLtMatrixLayout_t d_layout,
+                                            const cublasLtMatmulAlgo_t*, void* workspace,
+                                            size_t workspace_bytes, cudaStream_t stream) {
+  using namespace cuco::sim::lt;
+  Call call{};
+  if (!(matmul && alpha && beta && a_layout && b_layout && c_layout && d_layout)) {
+    return submit(call, {CUBLAS_STATUS_INVALID_VALUE, "a descriptor or a factor is null"}, stream);
+  }
+  call.a = operand(a, *a_layout), call.b = operand(b, *b_layout);
+  call.c = operand(c, *c_layout), call.d = operand(d, *d_layout);
+  call.workspace = workspace, call.workspace_bytes = workspace ? workspace_bytes : 0;
+  return submit(call, prepare(call, *matmul, alpha, beta), stream);
+}

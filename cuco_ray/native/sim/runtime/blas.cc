@@ -2,7 +2,9 @@
 // and for SMs that communication holds.
 #include "sim/runtime/blas.h"
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
+
+#include <cmath>
 
 #include "sim/runtime/access.h"
 #include "sim/runtime/block.h"
@@ -24,21 +26,17 @@ struct Matrix {
   size_t leading;
   long long stride;
 
-  size_t width() const { return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2; }
+  size_t width() const { return width_of(type); }
   char* at(int batch, int row, int col) const {
     return data + (batch * stride + col * leading + row) * width();
   }
 
-  double load(const char* element) const {
-    if (type == CUDA_R_64F) return *reinterpret_cast<const double*>(element);
-    if (type == CUDA_R_32F) return *reinterpret_cast<const float*>(element);
-    const uint16_t bits = *reinterpret_cast<const uint16_t*>(element);
-    return type == CUDA_R_16BF ? from_bf16(bits) : widen(Format::f16, bits);
-  }
+  double load(const char* element) const { return load_as(type, element); }
 
   void store(char* element, double value) const {
     if (type == CUDA_R_64F) return void(*reinterpret_cast<double*>(element) = value);
     if (type == CUDA_R_32F) return void(*reinterpret_cast<float*>(element) = value);
+    if (is_fp8(type)) return void(*element = narrow(fp8_format(type), value, true));
     *reinterpret_cast<uint16_t*>(element) =
         type == CUDA_R_16BF ? to_bf16(value) : narrow(Format::f16, value);
   }
@@ -62,14 +60,41 @@ struct Matrix {
   }
 };
 
+// D = activation(alpha * A * B + beta * C + bias). Only cuBLASLt has a D that is not C.
 struct Gemm {
-  Matrix a, b, c;
+  const char* name;
+  Matrix a, b, c, d;
   bool a_transposed, b_transposed;
   int m, n, k, batches;
   double alpha, beta;
   cublasComputeType_t compute;
+  int epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  Matrix bias{};
+  const float *a_scale = nullptr, *b_scale = nullptr, *d_scale = nullptr;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
 
-  bool on_tensor_cores() const { return a.width() == 2 || compute >= CUBLAS_COMPUTE_32F_FAST_16F; }
+  // Calls `visit(address, bytes)` for the bias and each scale.
+  template <typename Visit>
+  void each_vector(Visit visit) const {
+    if (bias.data) visit(bias.data, m * bias.width());
+    for (const float* scale : {a_scale, b_scale, d_scale}) {
+      if (scale) visit(scale, sizeof *scale);
+    }
+  }
+
+  double finished(double sum, int batch, int row, int col) const {
+    double x = alpha * (a_scale ? *a_scale : 1) * (b_scale ? *b_scale : 1) * sum +
+               (beta ? beta * c.load(c.at(batch, row, col)) : 0);
+    if (bias.data) x += bias.load(bias.at(0, row, 0));
+    if (epilogue & CUBLASLT_EPILOGUE_RELU && x < 0) x = 0;
+    if (epilogue & CUBLASLT_EPILOGUE_GELU) {
+      x *= (1 + std::tanh(0.7978845608 * (x + 0.044715 * x * x * x))) / 2;
+    }
+    return d_scale ? x * *d_scale : x;
+  }
+
+  bool on_tensor_cores() const { return a.width() <= 2 || compute >= CUBLAS_COMPUTE_32F_FAST_16F; }
 
   bool sums_in_float32() const {
     return compute != CUBLAS_COMPUTE_16F && compute != CUBLAS_COMPUTE_64F;
@@ -128,16 +153,23 @@ GemmPlan plan_of(const Gemm& gemm, int sms) {
 }
 
 void record(const Gemm& gemm, const Stream& stream) {
-  const char* name = gemm.batches > 1 ? "cublasGemmStridedBatchedEx" : "cublasGemmEx";
-  RecordedOp& op = recorder.note_work("gemm", name, &stream);
+  RecordedOp& op = recorder.note_work("gemm", gemm.name, &stream);
   op.add("m", gemm.m).add("n", gemm.n).add("k", gemm.k).add("batches", gemm.batches);
   op.add("a_transposed", gemm.a_transposed).add("b_transposed", gemm.b_transposed);
   op.add("accumulates", gemm.beta != 0);
-  for (const auto& [key, matrix] : {std::pair{"a", gemm.a}, {"b", gemm.b}, {"c", gemm.c}}) {
+  for (const auto& [key, matrix] :
+       {std::pair{"a", gemm.a}, {"b", gemm.b}, {"c", gemm.c}, {"d", gemm.d}}) {
     op.add_pointer(key, matrix.data);
     op.raw(text(key, "_layout").c_str(),
            text("[", int(matrix.type), ",", matrix.leading, ",", matrix.stride, "]"));
   }
+  int count = 0;
+  gemm.each_vector([&](const void* data, size_t bytes) {
+    const std::string key = text("vector", count++);
+    op.add_pointer(key.c_str(), data).add((key + "_bytes").c_str(), bytes);
+  });
+  op.add("vectors", count);
+  op.add_pointer("workspace", gemm.workspace).add("workspace_bytes", gemm.workspace_bytes);
 }
 
 class GemmGrid : public Grid {
@@ -167,10 +199,10 @@ class GemmGrid : public Grid {
     for (int batch = 0; batch < g.batches; ++batch) {
       const double* sum = products_[batch].data();
       for (int col = 0; col < g.n; ++col) {
-        char* element = g.c.at(batch, 0, col);
-        written(element, g.m * g.c.width());
-        for (int row = 0; row < g.m; ++row, element += g.c.width()) {
-          g.c.store(element, g.alpha * *sum++ + (g.beta ? g.beta * g.c.load(element) : 0));
+        char* element = g.d.at(batch, 0, col);
+        written(element, g.m * g.d.width());
+        for (int row = 0; row < g.m; ++row, element += g.d.width()) {
+          g.d.store(element, g.finished(*sum++, batch, row, col));
         }
       }
     }
@@ -182,7 +214,13 @@ class GemmGrid : public Grid {
     const bool a_t = g.a_transposed, b_t = g.b_transposed;
     g.a.report(ordering::operation_reads, operation, g.batches, a_t ? g.k : g.m, a_t ? g.m : g.k);
     g.b.report(ordering::operation_reads, operation, g.batches, b_t ? g.n : g.k, b_t ? g.k : g.n);
-    g.c.report(ordering::operation_writes, operation, g.batches, g.m, g.n);
+    if (g.beta && g.c.data != g.d.data)
+      g.c.report(ordering::operation_reads, operation, g.batches, g.m, g.n);
+    g.each_vector(
+        [&](const void* at, size_t bytes) { ordering::operation_reads(operation, at, bytes); });
+    g.d.report(ordering::operation_writes, operation, g.batches, g.m, g.n);
+    // Its first byte is enough to show two calls that share it.
+    if (g.workspace_bytes) ordering::operation_writes(operation, g.workspace, 1);
   }
 
   void compute() {
@@ -209,22 +247,61 @@ class GemmGrid : public Grid {
   std::vector<std::vector<double>> products_;
 };
 
-}  // namespace
-
-namespace lt {
-
-cublasHandle_t handle_on(cudaStream_t stream) {
-  static cublasContext context;
-  return &(context = {stream, profile.sm_count});
+void enqueue_gemm(RankContext& ctx, const Gemm& gemm, cudaStream_t on, int target_sms) {
+  const auto [m, n, k, batches] = std::tuple(gemm.m, gemm.n, gemm.k, gemm.batches);
+  gemm.a.require(batches, gemm.a_transposed ? k : m, gemm.a_transposed ? m : k);
+  gemm.b.require(batches, gemm.b_transposed ? n : k, gemm.b_transposed ? k : n);
+  if (gemm.beta) gemm.c.require(batches, m, n);
+  gemm.d.require(batches, m, n);
+  gemm.each_vector([](const void* at, size_t bytes) { require_on_device(at, bytes, "cuBLAS"); });
+  if (gemm.workspace_bytes) require_on_device(gemm.workspace, gemm.workspace_bytes, "cuBLAS");
+  Stream& stream = ctx.own(on, "calls cuBLAS");
+  if (recorder.on) record(gemm, stream);
+  const int sms = std::min(target_sms, std::max(1, profile.sm_count - profile.blas_idle_sms));
+  const GemmPlan plan = plan_of(gemm, sms);
+  ctx.launch(stream, [=] { return std::make_unique<GemmGrid>(gemm, plan, sms); });
 }
 
-}  // namespace lt
+}  // namespace
+
+void lt::enqueue(const Call& call, cudaStream_t stream) {
+  const auto matrix = [](const auto& of) {
+    return Matrix{(char*)of.data, of.type, size_t(of.leading), of.stride};
+  };
+  const int m = call.d.rows, n = call.d.cols, k = call.op_a ? call.a.rows : call.a.cols;
+  if (m == 0 || n == 0 || call.d.batches == 0) return;
+  enqueue_gemm(host("cuBLAS"),
+               {"cublasLtMatmul",
+                matrix(call.a),
+                matrix(call.b),
+                matrix(call.c),
+                matrix(call.d),
+                call.op_a == CUBLAS_OP_T,
+                call.op_b == CUBLAS_OP_T,
+                m,
+                n,
+                k,
+                call.d.batches,
+                call.alpha,
+                call.beta,
+                call.compute,
+                call.epilogue,
+                {(char*)call.bias, call.bias_type},
+                call.a_scale,
+                call.b_scale,
+                call.d_scale,
+                call.workspace,
+                call.workspace_bytes},
+               stream, call.sms > 0 ? call.sms : profile.sm_count);
+}
+
 }  // namespace cuco::sim
 
 using namespace cuco::sim;
 
 const char* cublasGetStatusString(cublasStatus_t status) {
   static constexpr const char* kNames[] = {"success", "an invalid value was used"};
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return "the requested functionality is not supported";
   return kNames[status != CUBLAS_STATUS_SUCCESS];
 }
 
@@ -281,9 +358,12 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                : compute == CUBLAS_COMPUTE_16F ? CUDA_R_16F
                                                                : CUDA_R_32F};
 
-  const Gemm gemm{{(char*)a, a_type, size_t(lda), a_stride},
+  const Matrix result{(char*)c, c_type, size_t(ldc), c_stride};
+  const Gemm gemm{batches > 1 ? "cublasGemmStridedBatchedEx" : "cublasGemmEx",
+                  {(char*)a, a_type, size_t(lda), a_stride},
                   {(char*)b, b_type, size_t(ldb), b_stride},
-                  {(char*)c, c_type, size_t(ldc), c_stride},
+                  result,
+                  result,
                   a_t,
                   b_t,
                   m,
@@ -293,13 +373,6 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                   scalar.load(static_cast<const char*>(alpha)),
                   scalar.load(static_cast<const char*>(beta)),
                   compute};
-  gemm.a.require(batches, a_t ? k : m, a_t ? m : k);
-  gemm.b.require(batches, b_t ? n : k, b_t ? k : n);
-  gemm.c.require(batches, m, n);
-  Stream& stream = ctx.own(handle->stream, "calls cuBLAS");
-  if (recorder.on) record(gemm, stream);
-  const int sms = std::min(handle->sms, std::max(1, profile.sm_count - profile.blas_idle_sms));
-  const GemmPlan plan = plan_of(gemm, sms);
-  ctx.launch(stream, [=] { return std::make_unique<GemmGrid>(gemm, plan, sms); });
+  enqueue_gemm(ctx, gemm, handle->stream, handle->sms);
   return CUBLAS_STATUS_SUCCESS;
 }
