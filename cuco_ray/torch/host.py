@@ -8,6 +8,7 @@ from cuco_ray.source import nccl
 from cuco_ray.torch.kernels import cpp_type, kernel
 from cuco_ray.torch.plan import VECTOR, HostPlan
 from cuco_ray.torch.runtime.dataflow import COLLECTIVE, MATMUL
+from cuco_ray.torch.runtime.program import PART
 from cuco_ray.util.templating import text_templates
 from cuco_ray.workload.dtypes import DTYPES
 
@@ -28,25 +29,30 @@ def host_source(plan: HostPlan, summary: str) -> str:
             statements.append(_gemm(plan, step[0]))
         elif kind == COLLECTIVE:
             statements += _collective(plan, step[0])
+        elif kind == PART:
+            whole = plan.names[plan.values[step[0]].operands[0].value]
+            start = f"{whole} + {plan.start(step[0])}".removesuffix(" + 0")
+            statements.append(f"auto* {plan.names[step[0]]} = {start};")
         else:
             written = kernel(plan, step)
             kernels.append(written.definition)
             statements.append(written.launch)
-    words = set(re.findall(r"\w+", " ".join([*kernels, *statements])))
+    lengths = {dim.name: dim.formula for dim in plan.dims if dim.formula}
+    words = set(re.findall(r"\w+", " ".join([*kernels, *statements, *lengths.values()])))
     sizes = {
         dim.variable: f'r.dim("{dim.name}")' + " / r.world" * dim.is_sharded
         if dim.is_free
         else "r.world"
         for dim in plan.dims
-        if dim.variable in words and not dim.name.isdigit()
+        if dim.variable in words and not dim.name.isdigit() and not dim.formula
     }
     text = TEMPLATES.get_template("host.cu.jinja").render(
         summary=textwrap.wrap(summary, _WIDTH - 3),
         words=words,
         vector=VECTOR,
         kernels=kernels,
-        sizes=sizes,
-        buffers={plan.names[at]: cpp_type(plan.values[at].dtype) for at in sorted(plan.stored)},
+        sizes=sizes | lengths,
+        buffers={plan.names[at]: cpp_type(plan.values[at].dtype) for at in plan.buffers},
         statements=statements,
     )
     return "".join(f"{_wrapped(line)}\n" for line in text.splitlines())

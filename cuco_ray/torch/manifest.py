@@ -34,7 +34,7 @@ def manifest_source(
         dims=_inline(dims),
         require=dict.fromkeys(_requirements(plan, world)),
         check_dims=dict.fromkeys([_inline({d.name: _size(d, 1) for d in free}), _inline(ragged)]),
-        buffers={plan.names[at]: _inline(_buffer(plan, at, weights)) for at in sorted(plan.stored)},
+        buffers={plan.names[at]: _inline(_buffer(plan, at, weights)) for at in plan.buffers},
     )
 
 

@@ -2,15 +2,23 @@
 
 import keyword
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cuco_ray.torch.runtime.collectives import SCATTERING
 from cuco_ray.torch.runtime.dataflow import COLLECTIVE, COPY, MATMUL, POINTWISE, REDUCE, STACK
-from cuco_ray.torch.runtime.program import INPUT, Operand, RegionInstance, Value
+from cuco_ray.torch.runtime.program import (
+    INPUT,
+    PART,
+    Operand,
+    RegionInstance,
+    RegionProgram,
+    Value,
+)
 
 VECTOR = 8  # elements that a thread moves at once
-TOKENS = "tokens"
+TOKENS, _ELEMENTS = "tokens", "elements"
 
 _RESULTS = {
     "all_gather": "gathered",
@@ -34,14 +42,15 @@ class Dim:
     size: int
     multiple: int = 1
     is_sharded: bool = False  # the name counts all ranks' shares, and an axis has one
+    formula: str = ""  # of a flat buffer's length, in the other dims
 
     @property
     def is_free(self) -> bool:
-        return self.name != "world" and not self.name.isdigit()
+        return self.name != "world" and not self.name.isdigit() and not self.formula
 
     @property
     def extent(self) -> str:
-        return f"{self.name} / world" if self.is_sharded else self.name
+        return f"{self.name} / world" if self.is_sharded else self.formula or self.name
 
     @property
     def variable(self) -> str:
@@ -65,10 +74,14 @@ class HostPlan:
                 operands = [self._dense(at, side, order) for side in range(len(value.operands))]
                 self.values[at] = replace(value, operands=tuple(operands))
                 self.stored.update(operand.value for operand in operands)
-            if value.kind in (INPUT, MATMUL, COLLECTIVE, REDUCE):
+            if value.kind in (INPUT, PART, MATMUL, COLLECTIVE, REDUCE):
                 self.stored.add(at)
             order.append(at)
         self.steps = self._steps(order)
+
+    @property
+    def buffers(self) -> list[int]:
+        return sorted(self.stored.difference(self.program.parts))
 
     @property
     def communicated(self) -> set[int]:
@@ -77,6 +90,9 @@ class HostPlan:
 
     def product(self, dims: Iterable[int]) -> str:
         return " * ".join(self.dims[dim].variable for dim in dims) or "1"
+
+    def start(self, part: int) -> str:
+        return " + ".join(map(self.product, self.program.runs(before=part))) or "0"
 
     def unique(self, wanted: str) -> str:
         stem = re.sub(r"[\W_]+", "_", wanted, flags=re.ASCII).strip("_").lower() or "x"
@@ -145,7 +161,8 @@ def _layouts(value: Value, side: int) -> list[tuple[int, ...]]:
 def _default_name(value: Value) -> str:
     if value.kind == COLLECTIVE:
         return _RESULTS.get(value.op.split()[0], "reduced")
-    return {INPUT: "x", MATMUL: "product", REDUCE: f"row_{value.op}"}.get(value.kind, "y")
+    names = {INPUT: "x", PART: "part", MATMUL: "product", REDUCE: f"row_{value.op}"}
+    return names.get(value.kind, "y")
 
 
 def _named_dims(instance: RegionInstance) -> list[Dim]:
@@ -153,20 +170,23 @@ def _named_dims(instance: RegionInstance) -> list[Dim]:
     names = {dim: str(size) for dim, size in enumerate(program.fixed) if size}
     names[program.world] = "world"
     first = next(value for value in program.values if value.kind == COLLECTIVE)
-    if free := [dim for dim in first.axes if dim not in names]:
+    gaps = {dim for at in program.parts for gap in program.values[at].groups[1:] for dim in gap}
+    if program.parts:
+        names |= _around_parts(instance)
+    elif free := [dim for dim in first.axes if dim not in names]:
         if rows := [dim for dim in free[:-1] if dim != free[-1]]:
             names[max(rows, key=sizes.__getitem__)] = TOKENS
-        names[free[-1]] = "hidden" if free[:-1] else "elements"
+        names[free[-1]] = "hidden" if free[:-1] else _ELEMENTS
         for value in program.values:  # a later collective's rows, if they are as wide
             last = value.axes[-1] if value.kind == COLLECTIVE and value.axes else free[-1]
             if sizes[last] == sizes[free[-1]]:
                 names.setdefault(last, names[free[-1]])
-    innermost = {value.axes[-1] for value in program.values if value.axes}
-    others: dict[str, list[int]] = {"features": [], "batch": []}  # equal sizes share a name
+    innermost = {value.axes[-1] for value in program.values if value.axes} | gaps
+    others: dict[str, list[int]] = defaultdict(list)  # equal sizes share a name
     dims = []
     for dim, size in enumerate(sizes):
         if dim not in names:
-            stem = "features" if dim in innermost else "batch"
+            stem = "unread" if dim in gaps else "features" if dim in innermost else "batch"
             others[stem] += [size] * (size not in others[stem])
             names[dim] = f"{stem}{number + 1}" if (number := others[stem].index(size)) else stem
         found = Dim(names[dim], size)
@@ -176,4 +196,27 @@ def _named_dims(instance: RegionInstance) -> list[Dim]:
         elif found.is_free and dim in innermost and size % VECTOR == 0:
             found = replace(found, multiple=VECTOR)
         dims.append(found)
-    return dims
+    return _with_length(program, dims) if program.parts else dims
+
+
+def _around_parts(instance: RegionInstance) -> dict[int, str]:
+    """The parts are weights, so the tokens are the first matmul's rows."""
+    program = instance.program
+    names = {dim: _ELEMENTS for dim in program.flat_buffer.axes if dim != program.world}
+    taken = {*names, program.world, *(dim for run in program.runs() for dim in run)}
+    matmul = next(value for value in program.values if value.kind == MATMUL)
+    if rows := [dim for dim in matmul.groups[1] if dim not in taken and not program.fixed[dim]]:
+        names[max(rows, key=instance.sizes.__getitem__)] = TOKENS
+    return names
+
+
+def _with_length(program: RegionProgram, dims: list[Dim]) -> list[Dim]:
+    """At any sizes the flat buffer holds its parts, with padding if the ranks share it."""
+    runs = [[dims[dim] for dim in run] for run in program.runs()]
+    formula = " + ".join(" * ".join(dim.name for dim in run) or "1" for run in runs)
+    if program.world in program.flat_buffer.axes:
+        formula = f"({formula} + world - 1) / world"
+    starts = (run for at in program.parts for run in program.runs(before=at))
+    if not all(any(dims[dim].multiple == VECTOR for dim in run) for run in starts):
+        dims = [replace(dim, multiple=1) for dim in dims]  # a vector might not be aligned
+    return [Dim(d.name, d.size, formula=formula) if d.name == _ELEMENTS else d for d in dims]

@@ -13,7 +13,7 @@ from cuco_ray.torch.runtime.calls import FLOATS
 from cuco_ray.torch.runtime.collectives import SCATTERING
 from cuco_ray.torch.runtime.dataflow import COLLECTIVE, MATMUL, OWN, POINTWISE, REDUCE, STACK
 from cuco_ray.torch.runtime.indexing import AxisMapping
-from cuco_ray.torch.runtime.program import INPUT, Value
+from cuco_ray.torch.runtime.program import INPUT, PART, Value
 from cuco_ray.workload.dtypes import DTYPES
 
 Recorded = Sequence[Mapping[int, np.ndarray | None]]
@@ -50,6 +50,7 @@ def reference_source(plan: HostPlan, recorded: Recorded, keeps_samples: bool) ->
         for dim in plan.dims
         if dim.is_free
     }
+    sizes |= {dim.name: dim.formula.replace("/", "//") for dim in plan.dims if dim.formula}
     region = {
         "program": program.as_json(),
         "names": [dim.name for dim in plan.dims],
@@ -164,6 +165,9 @@ def _computed(plan: HostPlan, at: int) -> str:
         a, b = _matrices(plan, value, 0, (1, 3)), _matrices(plan, value, 1, (3, 2))
         is_shaped = [len(group) for group in value.groups[:3]] == [0, 1, 1]
         text = f"xp.matmul({a}, {b})" + f".reshape({_shape(plan, value.axes)})" * (not is_shaped)
+    elif value.kind == PART:
+        flat = f"{plan.names[value.operands[0].value]}[rank].reshape(-1)[{plan.start(at)} :]"
+        text = f"{flat}[: {plan.product(value.axes)}].reshape({_shape(plan, value.axes)})"
     elif value.kind == REDUCE:
         text = f"xp.{value.op}({_operand(plan, value, 0, every)}, axis={value.slots(1)})"
     elif value.kind == STACK and value.op == OWN:

@@ -35,6 +35,7 @@ def cut(
             continue
         pairs = list(zip(growers, collectives, strict=True))
         for reach in (
+            _Reach(parts=True),
             _Reach(),
             _Reach(slices=False),
             _Reach(False, False),
@@ -42,7 +43,7 @@ def cut(
         ):
             instances = _agreed([grower.grow(at, reach) for grower, at in pairs])
             if instances and (not reach.neighbours or is_checkable(instances)):
-                bare = _Reach(reach.slices, False, reach.neighbours)
+                bare = replace(reach, prologue=False)
                 without_prologue.append(_agreed([grower.grow(at, bare) for grower, at in pairs]))
                 result.regions.append(instances)
                 for grower, instance in zip(growers, instances, strict=True):
@@ -112,6 +113,7 @@ class _Reach:
     slices: bool = True  # where ranks differ, it is mostly in the slices that they take
     prologue: bool = True  # the ops before a collective that lead to no matmul
     neighbours: bool = True
+    parts: bool = False  # of a flat buffer, if there is no other way to a matmul
 
 
 class _Grower:
@@ -142,6 +144,27 @@ class _Grower:
         return self._calls[self.graph.nodes[collective].call].group
 
     def grow(self, anchor: int, reach: _Reach) -> RegionInstance | None:
+        if not reach.parts:
+            return self._grow(anchor, reach)
+        if not self.graph.parts([anchor, *self.graph.users[anchor]]):
+            return None
+        reasons = dict(self.reasons)
+        plain, wider = (self._grow(anchor, each) for each in (replace(reach, parts=False), reach))
+        if (
+            wider
+            and wider.program.parts
+            and self._multiplies(wider)
+            and not self._multiplies(plain)
+        ):
+            return wider
+        self.reasons.clear()
+        self.reasons.update(reasons)
+        return None
+
+    def _multiplies(self, instance: RegionInstance | None) -> bool:
+        return instance is not None and any(map(self._is_matmul, instance.members))
+
+    def _grow(self, anchor: int, reach: _Reach) -> RegionInstance | None:
         self._anchor, self._reach, self._members = anchor, reach, set()
         if not self._add([anchor]):
             return None
@@ -213,7 +236,7 @@ class _Grower:
                 raise Unsupported(f"its region has {_MOST_NODES} ops already")
             if not self.graph.is_convex(members, self.taken):
                 raise Unsupported("it is tied to the region through an op that stays PyTorch's")
-            abstract(self.graph, sorted(members), [])
+            abstract(self.graph, sorted(members), [], self._reach.parts)
         except Unsupported as refusal:
             self.reasons[nodes[0]] = str(refusal)
             return False
@@ -245,8 +268,9 @@ class _Grower:
         return members
 
     def _instance(self, members: set[int]) -> RegionInstance | None:
+        nodes, with_parts = sorted(members), self._reach.parts
         with suppress(Unsupported):
-            return abstract(self.graph, sorted(members), self.graph.escaping(sorted(members)))
+            return abstract(self.graph, nodes, self.graph.escaping(nodes, with_parts), with_parts)
         return None
 
     def _is_matmul(self, at: int) -> bool:

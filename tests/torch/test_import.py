@@ -39,6 +39,9 @@ REGIONS = {
     zoo.kept_only_by_its_root: {"broadcast_gemm": "broadcast mm"},
     zoo.unevenly_gathered: {"broadcast_step": "all_gather", "broadcast_step_2": "all_gather"},
     zoo.split_before_a_read: {"a2a_step": "all_to_all"},
+    zoo.from_a_flat_parameter: {"ag_gemm": "all_gather addmm relu"},
+    zoo.from_odd_places: {"broadcast_gemm": "broadcast mm add"},
+    zoo.flat_with_no_matmul: {"ar_step": "all_reduce"},
     zoo.rooted: {
         "ar_step": "all_reduce",
         "broadcast_step": "broadcast _to_copy",

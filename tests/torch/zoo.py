@@ -204,5 +204,23 @@ def on_a_mesh(rank, world):
     return y
 
 
+def from_a_flat_parameter(rank, world):
+    """A weight and a bias, among tensors that this layer does not read."""
+    shard = normal(528 // world)
+    dist.all_gather_into_tensor(flat := shard.new_empty(528), shard)
+    _, weight, _, bias, _ = flat.split([40, 24 * 16, 8, 24, 72])
+    return linear(normal(5, 16), weight.view(24, 16), bias).relu()
+
+
+def from_odd_places(rank, world):
+    dist.broadcast(flat := normal(3 + 16 * 8 + 8), 1)
+    return normal(5, 16) @ flat[3:-8].view(16, 8) + flat[-8:]
+
+
+def flat_with_no_matmul(rank, world):
+    dist.all_reduce(flat := normal(21))
+    return flat[:8].exp(), flat[8:].exp()
+
+
 def ranks_and_world(rank, world):
     return rank, world

@@ -11,16 +11,18 @@ from cuco_ray.judge.recording.growth import growth_of
 from cuco_ray.judge.recording.shapes import ShapeSpace
 from cuco_ray.judge.recording.trace import RawOp, Trace
 from cuco_ray.workload import Dims, Workload
+from cuco_ray.workload.expressions import evaluate, names_in
 
 _TILE_SHRINK = 16  # CUCO_SIM_SHRINK
 _SHORT = 128  # such a dim shrinks last: it may count the blocks between a grid's edges
 _USUAL_BYTES, _MOST_BYTES = 256 << 10, 4 << 20  # of a rank's buffers at sim_dims
 _LEAST_SIZE = 16
 _USEFUL_SHARE = 0.75  # of the work, that a halving may leave
+_MOST_EXCESS = 1.3  # of a dim's share of a flat buffer at sim_dims, over that at the timed shape
 
 
 def total_expression(
-    timed: Trace, traces: Sequence[Trace], measure: Callable[[RawOp], float]
+    space: ShapeSpace, timed: Trace, traces: Sequence[Trace], measure: Callable[[RawOp], float]
 ) -> str:
     """The busiest rank's sum over its ops, as an expression in the dims."""
     dims = timed.probe.dims
@@ -30,13 +32,32 @@ def total_expression(
         growth = growth_of(traces, op["place"], measure)
         if amount := round(growth.at(dims) if op.get("stopped") else measure(op)):
             factors = [name for name, power in growth.powers.items() for _ in range(power)]
-            if size := math.prod(dims[name] for name in factors):
+            if length := _flat_length(space, traces, op, measure):
+                factors = [f"({length})"]
+            if size := math.prod(evaluate(factor, dims) for factor in factors):
                 ranks[op["rank"]][" * ".join(factors)] += Fraction(amount, size)
                 totals[op["rank"]] += amount
     if not totals:
         return "0"
     terms = ranks[max(totals, key=lambda rank: totals[rank])]
     return " + ".join(_term(factor, names) for names, factor in terms.items())
+
+
+def _flat_length(
+    space: ShapeSpace, traces: Sequence[Trace], op: RawOp, measure: Callable[[RawOp], float]
+) -> str | None:
+    """The sum that the op's work is a multiple of, as when it sends a flat buffer of tensors."""
+    for length in space.sums:
+        seen = {
+            (evaluate(length, trace.probe.dims), measure(each))
+            for trace in traces
+            for each in trace.ops
+            if each["place"] == op["place"] and not each.get("stopped")
+        }
+        ratios = {Fraction(amount) / size if size > 0 else 0 for size, amount in seen}
+        if len(seen) > 2 and len(ratios) == 1 and 0 not in ratios:
+            return length
+    return None
 
 
 def _term(factor: Fraction, names: str) -> str:
@@ -70,6 +91,10 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
                 break
             dims = smaller
         settled |= set(powers)
+    for op in timed.ops:
+        if length := _flat_length(space, traces, op, _sent_bytes):
+            dims = _in_proportion(space, length, full, dims, settled)
+            settled |= names_in(length) if names_in(length) & settled else set()
     others = [name for name in space.ranges if name not in settled]
     long = [name for name in others if full[name] > _SHORT]
     for names, most, least in (
@@ -82,6 +107,24 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
                 break
             dims = smaller
     return dims
+
+
+def _sent_bytes(op: RawOp) -> float:
+    return float(op.get("link_bytes", 0) + op.get("node_bytes", 0))
+
+
+def _in_proportion(space: ShapeSpace, length: str, full: Dims, dims: Dims, kept: set[str]) -> Dims:
+    """Each tensor keeps its share of a flat buffer, and so arrives as early in the transfer."""
+
+    def share(name: str, at: Dims) -> float:
+        return evaluate(length, {**at, name: 2 * at[name]}) / evaluate(length, at) - 1
+
+    free = sorted(names_in(length) & space.ranges.keys() - kept)
+    while True:
+        large = [name for name in free if share(name, dims) > _MOST_EXCESS * share(name, full)]
+        if not (smaller := _halve_one(space, dims, large, least=1)):
+            return dims
+        dims = smaller
 
 
 def lightened(space: ShapeSpace, dims: Dims, work_at: Callable[[Dims], float], most: float) -> Dims:

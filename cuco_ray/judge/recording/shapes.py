@@ -17,6 +17,7 @@ class ShapeSpace:
         self._workload = workload
         listed = [workload.dims, workload.sim_dims, *workload.check_dims, *workload.extra_dims]
         self.listed = listed
+        self.sums = [size for buffer in workload.buffers for size in buffer.shape if "+" in size]
         values = {name: [dims[name] for dims in listed] for name in workload.dims}
         self.ranges = {
             name: range(min(sizes), max(sizes) + 1, math.gcd(*sizes))

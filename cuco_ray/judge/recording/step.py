@@ -120,7 +120,7 @@ def _record(
     builder = GraphBuilder(workload, topology, measured, plain, footprints)
     graph = builder.build(follows_data)
 
-    total = partial(estimates.total_expression, timed, sized)
+    total = partial(estimates.total_expression, space, timed, sized)
     cost = Cost(tables=estimates.tables(graph, workload))
     if not follows_data:
         link_bytes = total(lambda op: op.get("link_bytes", 0))

@@ -57,14 +57,22 @@ class Graph:
             return False
         return node.operands[0].distinct < self.nodes[node.operands[0].source].numel
 
-    def escaping(self, members: Sequence[int]) -> list[int]:
+    def parts(self, members: Sequence[int]) -> list[int]:
+        """Those that are one run of what another receives, as a weight is of a flat parameter."""
+        received = {at for at in members if self.nodes[at].kind == COLLECTIVE}
+        views = {at: self.nodes[at].operands[0] for at in members if self.is_slice(at)}
+        return [at for at, view in views.items() if view.is_contiguous and view.source in received]
+
+    def escaping(self, members: Sequence[int], with_parts: bool = False) -> list[int]:
+        """A part is a view, so the whole leaves in its place."""
         inside = set(members)
+        wholes = {at: self.nodes[at].sources[0] for at in self.parts(members) if with_parts}
 
         def escapes(at: int) -> bool:
             users = self.users[at]
             return self.nodes[at].is_live or not users or not inside.issuperset(users)
 
-        return [at for at in members if escapes(at)]
+        return sorted({wholes.get(at, at) for at in members if escapes(at)})
 
     def is_convex(self, members: Iterable[int], regions: dict[int, Sequence[int]]) -> bool:
         """Whether they can run as one op, as those in `regions`, by member, already do."""

@@ -1,7 +1,7 @@
 """A program in PyTorch's own ops: an exported op's CPU kernel, and the source of its gradient."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,21 +10,28 @@ import torch.distributed as dist
 from .collectives import SCATTERING
 from .dataflow import COLLECTIVE, MATMUL, OWN, POINTWISE, REDUCE, STACK
 from .indexing import AxisMapping
-from .program import RegionProgram, Value
+from .program import PART, RegionProgram, Value
 
 _FUNCTIONS = ("exp", "log", "sqrt", "rsqrt", "tanh", "sigmoid", "erf", "abs", "sin", "cos", "where")
 
 
-def evaluate(program: RegionProgram, inputs: Sequence[Any], group: Any) -> list[Any]:
-    """Each tensor has one dimension for each of its value's axes."""
-    sizes = {program.world: group.size()} | {d: n for d, n in enumerate(program.fixed) if n}
+def evaluate(
+    program: RegionProgram, inputs: Sequence[Any], group: Any, given: Mapping[int, int]
+) -> list[Any]:
+    """Each tensor has one dimension for each of its value's axes. `given` has the other sizes."""
+    sizes = {**given, program.world: group.size()}
+    sizes |= {dim: size for dim, size in enumerate(program.fixed) if size}
     values = []
     for value, tensor in zip(program.inputs, inputs, strict=True):
         values.append(tensor if value.axes else tensor.reshape(()))
         sizes |= dict(zip(value.axes, values[-1].shape, strict=True))
     for value in program.values[len(inputs) :]:
-        result = _compute(value, values, [sizes[dim] for dim in value.loop], group)
         shape = [sizes[dim] for dim in value.axes]
+        if value.kind == PART:
+            start = sum(math.prod(sizes[dim] for dim in run) for run in program.runs(len(values)))
+            result = values[value.operands[0].value].reshape(-1).narrow(0, start, math.prod(shape))
+        else:
+            result = _compute(value, values, [sizes[dim] for dim in value.loop], group)
         values.append(result.to(getattr(torch, value.dtype)).reshape(shape))
     return [torch.atleast_1d(values[at]) for at in program.outputs]
 

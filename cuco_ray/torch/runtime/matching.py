@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from .dataflow import COLLECTIVE, Graph
+from .dataflow import COLLECTIVE, COPY, Graph
 from .layout import Unsupported
-from .program import INPUT, RegionInstance, RegionProgram, abstract
+from .program import INPUT, PART, RegionInstance, RegionProgram, abstract
 
 _MOST_TRIES = 200
 _Binding = dict[int, int]  # from the program's values to the graph's nodes
@@ -20,14 +20,15 @@ def matches(
     Ops and edges only suggest the nodes. They match if they give the very same program.
     """
     first = next(at for at, value in enumerate(program.values) if value.kind == COLLECTIVE)
-    start = _bind(graph, program, {}, first, anchor)
+    start, with_parts = _bind(graph, program, {}, first, anchor), bool(program.parts)
     for binding in islice(_completed(graph, program, start), _MOST_TRIES) if start else ():
         members = [binding[at] for at in range(len(program.inputs), len(program.values))]
         outputs = [binding[at] for at in program.outputs]
-        if any(at in taken for at in members) or not set(graph.escaping(members)) <= set(outputs):
+        escaping = graph.escaping(members, with_parts)
+        if any(at in taken for at in members) or not set(escaping) <= set(outputs):
             continue
         with suppress(Unsupported):
-            if (instance := abstract(graph, members, outputs)).program == program:
+            if (instance := abstract(graph, members, outputs, with_parts)).program == program:
                 yield instance
 
 
@@ -43,7 +44,8 @@ def _bind(
     binding: _Binding | None = {**known, at: node}
     if value.kind == INPUT:
         return binding if found.is_tensor else None
-    if (value.kind, value.op, len(value.operands)) != (found.kind, found.op, len(found.operands)):
+    kind, op = (COPY, "") if value.kind == PART else (value.kind, value.op)
+    if (kind, op, len(value.operands)) != (found.kind, found.op, len(found.operands)):
         return None
     for operand, view in zip(value.operands, found.operands, strict=True):
         binding = binding and _bind(graph, program, binding, operand.value, view.source)

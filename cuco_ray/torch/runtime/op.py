@@ -12,7 +12,7 @@ from .evaluate import evaluate
 from .native import PreparedStep, Session
 from .program import RegionProgram
 
-FORMAT = 1  # of `spec`, and of what `apply` reads from the ops of other packages
+FORMAT = 2  # of `spec`, and of what `apply` reads from the ops of other packages
 
 _resolve = dist.distributed_c10d._resolve_process_group
 _MOST_LAUNCHES = 4096
@@ -27,6 +27,7 @@ class ExportedOp:
         self.name: str = spec["name"]
         self.inputs: list[str] = spec["inputs"]
         self.outputs: list[str] = spec["outputs"]
+        self.given: list[str] = spec["given"]  # the sizes that follow the tensors
         self.tuned: dict[str, int] = spec["tuned"]
         self.region: dict[str, Any] = spec["region"]
         self.swapped = 0  # how often `apply` has put it into a graph
@@ -136,20 +137,21 @@ class ExportedOp:
         return _returned(launch(tensors))
 
     def _on_cpu(self, *args: Any) -> Any:
-        self._shapes(args)
-        results = self._in_pytorch(args[:-1], args[-1])
+        results = self._in_pytorch(args)
         return _returned([each.clone(memory_format=torch.contiguous_format) for each in results])
 
-    def _in_pytorch(self, tensors: Sequence[Any], group_name: str) -> list[Any]:
+    def _in_pytorch(self, args: Sequence[Any]) -> list[Any]:
         assert self._program is not None
-        given = dict(zip(self.inputs, tensors, strict=True))
+        dims, _ = self._shapes(args)
+        sizes = {dim: dims[name] for dim, name in enumerate(self.region["names"]) if name in dims}
+        given = dict(zip(self.inputs, args, strict=False))
         ordered = [given[name] for name in self.region["inputs"]]
-        results = evaluate(self._program, ordered, _resolve(group_name))
+        results = evaluate(self._program, ordered, _resolve(args[-1]), sizes)
         return [results[self.region["outputs"].index(name)] for name in self.outputs]
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.save_for_backward(*inputs[: len(self.inputs)])
-        ctx.group_name = inputs[-1]
+        ctx.others = inputs[len(self.inputs) :]
 
     def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         """Runs the region again in PyTorch. `apply` has no need of this."""
@@ -159,7 +161,7 @@ class ExportedOp:
         with torch.enable_grad():
             saved = zip(ctx.saved_tensors, needs, strict=False)
             tensors = [tensor.detach().requires_grad_(is_needed) for tensor, is_needed in saved]
-            results = self._in_pytorch(tensors, ctx.group_name)
+            results = self._in_pytorch([*tensors, *ctx.others])
         pairs = [pair for pair in zip(results, gradients, strict=True) if pair[0].requires_grad]
         wanted = [tensor for tensor in tensors if tensor.requires_grad]
         outputs, seeds = zip(*pairs, strict=True)

@@ -2,12 +2,15 @@
 
 Each node's loop nest is cut into the fewest axes with which every operand is a permutation of its
 source's axes. Axes that index each other share a dimension.
+
+A flat buffer of unlike tensors has no such axes. Each tensor is then a *part*, with axes of its
+own, and the buffer is as long as its parts and the gaps between them.
 """
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 
 from .collectives import GATHERING, SCATTERING
@@ -15,6 +18,10 @@ from .dataflow import COLLECTIVE, OWN, STACK, DataflowNode, Graph
 from .layout import Unsupported, View
 
 INPUT = "input"
+PART = (
+    "part"  # its op is its place among the parts; its groups are its axes, and the gaps around it
+)
+_MOST_FACTORS = 24  # in a flat buffer's length, which must fit a workload's expression
 _Axis = tuple[int, int]  # a node, and the axis's stride in its loop nest
 
 
@@ -58,6 +65,28 @@ class RegionProgram:
     def inputs(self) -> list[Value]:
         return [value for value in self.values if value.kind == INPUT]
 
+    @property
+    def parts(self) -> list[int]:
+        """In the order of memory."""
+        found = (at for at, value in enumerate(self.values) if value.kind == PART)
+        return sorted(found, key=lambda at: int(self.values[at].op))
+
+    @property
+    def flat_buffer(self) -> Value:
+        """That the parts lie in."""
+        return self.values[self.values[self.parts[0]].operands[0].value]
+
+    def runs(self, before: int | None = None) -> list[tuple[int, ...]]:
+        """The dimensions of each part and gap of the flat buffer, or of those before one part."""
+        found: list[tuple[int, ...]] = []
+        for at in self.parts:
+            axes, gap, rest = self.values[at].groups
+            found += [gap] if gap else []
+            if at == before:
+                break
+            found += [axes, rest] if rest else [axes]
+        return found
+
     def as_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 
@@ -94,7 +123,9 @@ class RegionInstance:
         return [self.sizes[dim] for dim in self.program.values[value].axes]
 
 
-def abstract(graph: Graph, members: Sequence[int], outputs: Sequence[int]) -> RegionInstance:
+def abstract(
+    graph: Graph, members: Sequence[int], outputs: Sequence[int], with_parts: bool = False
+) -> RegionInstance:
     """Raises Unsupported if the members' layouts have no axes in common."""
     sources = (view.source for at in members for view in graph.nodes[at].operands)
     inputs = [at for at in dict.fromkeys(sources) if at not in members]
@@ -103,6 +134,8 @@ def abstract(graph: Graph, members: Sequence[int], outputs: Sequence[int]) -> Re
         for at in inputs
     }
     nodes |= {at: graph.nodes[at] for at in members}
+    parts = {at: nodes[at].operands[0] for at in graph.parts(members) if with_parts}
+    nodes |= {at: replace(nodes[at], operands=()) for at in parts}
     axes = _Axes(nodes)
     order = list(nodes)
     indices = {at: [axes.index(at, view) for view in nodes[at].operands] for at in order}
@@ -140,7 +173,36 @@ def abstract(graph: Graph, members: Sequence[int], outputs: Sequence[int]) -> Re
         tuple(axes.size(dim) if dim in fixed else 0 for dim in dims),
         dims.index(axes.root(axes.world)) if axes.world else -1,
     )
-    return RegionInstance(program, tuple(map(axes.size, dims)), tuple(order))
+    instance = RegionInstance(program, tuple(map(axes.size, dims)), tuple(order))
+    return _with_parts(instance, parts) if parts else instance
+
+
+def _with_parts(instance: RegionInstance, views: Mapping[int, View]) -> RegionInstance:
+    """Each gap gets a dimension."""
+    program, sizes, values = instance.program, list(instance.sizes), list(instance.program.values)
+    whole, *others = {instance.nodes.index(view.source) for view in views.values()}
+    length = [dim for dim in values[whole].axes if dim != program.world]
+    used = {dim for node in views for dim in values[instance.nodes.index(node)].axes}
+    if others or len(length) != 1 or program.fixed[length[0]] or length[0] in used:
+        raise Unsupported("it reads an uneven slice of no flat buffer")
+
+    def gap(size: int) -> tuple[int, ...]:
+        if size < 0:
+            raise Unsupported("it reads uneven slices that overlap")
+        sizes.extend([size] if size else [])
+        return (len(sizes) - 1,) if size else ()
+
+    end, total = 0, math.prod(instance.shape(whole))
+    for place, node in enumerate(sorted(views, key=lambda node: views[node].offset)):
+        at, view = instance.nodes.index(node), views[node]
+        before, end = gap(view.offset - end), view.offset + view.distinct
+        groups = (values[at].axes, before, gap(total - end) if place == len(views) - 1 else ())
+        values[at] = Value(PART, str(place), values[at].dtype, groups, 2, (Operand(whole, ()),))
+    fixed = program.fixed + (0,) * (len(sizes) - len(program.fixed))
+    program = replace(program, values=tuple(values), fixed=fixed)
+    if sum(len(run) or 1 for run in program.runs()) > _MOST_FACTORS:
+        raise Unsupported("its region reads too many parts of one buffer already")
+    return replace(instance, program=program, sizes=tuple(sizes))
 
 
 class _Axes:

@@ -84,6 +84,12 @@ def _chosen(
 
 
 def _sizes_suit(reader: FxReader, op: ExportedOp, instance: RegionInstance) -> bool:
+    if (program := instance.program).parts:  # a gap is a difference, which no symbol stands for
+        sizes = [
+            instance.sizes[d] for run in (program.flat_buffer.axes, *program.runs()) for d in run
+        ]
+        if any(reader.sizes.example(size) != size for size in sizes):
+            return False
     named: dict[str, int] = {}
     rules = zip(op.region["names"], op.region["multiples"], instance.sizes, strict=True)
     return all(
@@ -134,7 +140,9 @@ def _call(graph: Any, reader: FxReader, op: ExportedOp, instance: RegionInstance
     first = next(at for at in instance.members if at in reader.groups)
     with graph.inserting_before(reader.holders[first].handle):
         values = {name: as_buffer(at) for at, name in enumerate(op.region["inputs"])}
-        arguments = (*(values[name] for name in op.inputs), reader.groups[first].group_name)
+        sizes = dict(zip(op.region["names"], instance.sizes, strict=True))
+        given = sized([sizes[name] for name in op.given])
+        arguments = (*(values[name] for name in op.inputs), *given, reader.groups[first].group_name)
         result, new_values = call(op.without_autograd, arguments), {}
         for name, value in zip(op.region["outputs"], program.outputs, strict=True):
             if (ref := reader.holders.get(instance.nodes[value])) and ref.handle:
