@@ -39,6 +39,7 @@ def cut(
             _Reach(),
             _Reach(slices=False),
             _Reach(False, False),
+            _Reach(prologue=False, epilogue=False),
             _Reach(neighbours=False),
         ):
             instances = _agreed([grower.grow(at, reach) for grower, at in pairs])
@@ -112,6 +113,7 @@ def _agreed(instances: Sequence[RegionInstance | None]) -> list[RegionInstance] 
 class _Reach:
     slices: bool = True  # where ranks differ, it is mostly in the slices that they take
     prologue: bool = True  # the ops before a collective that lead to no matmul
+    epilogue: bool = True  # the ops after it, which a causal mask lets some ranks skip
     neighbours: bool = True
     parts: bool = False  # of a flat buffer, if there is no other way to a matmul
 
@@ -174,7 +176,8 @@ class _Grower:
             has_producer = any(map(self._is_matmul, before))
             if has_producer or reach.prologue:
                 self._add_sources(before)
-            self._add_users(anchor)
+            if reach.epilogue:
+                self._add_users(anchor)
             if not has_producer:
                 self._continue_to_collective()
         return self._instance(self._trimmed())

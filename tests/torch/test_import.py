@@ -31,6 +31,7 @@ REGIONS = {
     zoo.batched_and_scattered: {"gemm_rs": "bmm relu_ reduce_scatter"},
     zoo.batch_of_sequences: {"ag_gemm_rs": "all_gather mm mul reduce_scatter"},
     zoo.ring: {"gemm_shift": "mm send and recv sub"},
+    zoo.causal_ring: {"gemm_shift": "mm send send and recv"},  # the first send takes the slice
     zoo.own_rows: {"gemm_ar": "mm all_reduce"},
     zoo.updated_by_a_hair: {"ag_step": "all_gather"},
     zoo.in_double_precision: {"ar_step": "all_reduce"},

@@ -72,6 +72,17 @@ def ring(rank, world):
     return received - y
 
 
+def causal_ring(rank, world):
+    """Rank 0 has no use for what it receives."""
+    keys = (normal(6, 16) @ normal(16, 24))[:, 8:16].contiguous()
+    received = torch.empty_like(keys)
+    ops = [dist.P2POp(dist.isend, keys, (rank + 1) % world)]
+    ops += [dist.P2POp(dist.irecv, received, (rank - 1) % world)]
+    for work in dist.batch_isend_irecv(ops):
+        work.wait()
+    return received.exp() if rank else keys
+
+
 def own_rows(rank, world):
     y = normal(4 * world, 16) @ normal(16, 8)
     dist.all_reduce(y)
