@@ -33,7 +33,9 @@ const char* objection_to(const Region& region, uintptr_t address, size_t bytes) 
 [[noreturn, gnu::cold]] void refuse_stray(const char* verb, const void* address, size_t bytes) {
   const Block& block = *running->block;
   if (uintptr_t(address) - uintptr_t(block.shared) < block.shared_bytes + kNearShared) {
-    fail_candidate(kCucoCrash, verb, " past the end of its shared memory");
+    // Shared memory is on the heap, so the host's own allocations may follow it.
+    fail_candidate(kCucoCrash, verb,
+                   " past the end of its shared memory, or else through a host pointer");
   }
   if (is_multimem(address)) {
     fail_candidate(kCucoCrash, verb,
