@@ -18,7 +18,7 @@ from cuco_ray.build.toolchain import SOURCE_NAME, Target, Toolchain, ToolError
 from cuco_ray.errors import UserError
 from cuco_ray.records import OLD_TILES, ORDERING_UNCHECKED, Build, Rejection, Stage, Status
 from cuco_ray.source import is_lossy, runtime_knobs_on_device, split_runtime_knobs
-from cuco_ray.source.query import without_comments
+from cuco_ray.source.query import COMMENT, without_comments
 from cuco_ray.workload import BuildSpec
 
 # A GPU rarely shows a missing fence; only the simulator finds one. The device library passes it.
@@ -29,7 +29,6 @@ _BY_HAND = re.compile(
 )
 _GIN_USE = 'extern "C" [[gnu::visibility("default")]] const int cuco_signal_contexts = {};\n'
 _TILE_KERNEL = re.compile(rb"4cuco\d+(TileGemm|GroupedGemm|TileAttention)")  # in a mangled name
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
 class Compiler:
@@ -118,7 +117,7 @@ class Compiler:
 
 
 def synchronises_by_hand(code: str) -> bool:
-    return bool(_BY_HAND.search(_COMMENT.sub("", code)))
+    return bool(_BY_HAND.search(COMMENT.sub("", code)))
 
 
 def cuda_target_if_installed() -> Target | None:

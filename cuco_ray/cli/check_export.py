@@ -17,7 +17,6 @@ from cuco_ray.config import load_config
 from cuco_ray.errors import UserError
 from cuco_ray.export.contents import ExportContents
 from cuco_ray.export.judging import ExportJudge, ExportVerdict
-from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
 from cuco_ray.worker.context import EvalContext, require_room_here
 
@@ -32,7 +31,7 @@ def check_export(
 ) -> bool:
     """Whether its library is verified."""
     folder, config = file, load_config(config_file, overrides)
-    lossy = any(is_lossy(program.source) for program in ExportContents.read(folder).programs)
+    lossy = ExportContents.read(folder).lossy
     if confirm:
         raise UserError("--confirm is for a .cu file, such as the run's best/step.cu")
     context = EvalContext.load(workload, config)

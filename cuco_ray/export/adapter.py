@@ -15,7 +15,6 @@ from cuco_ray.export.cmake_build import build_export
 from cuco_ray.export.contents import ExportContents
 from cuco_ray.judge.runner.gpu import bound_to_node
 from cuco_ray.records import Build
-from cuco_ray.source import is_lossy
 from cuco_ray.topology import Topology
 from cuco_ray.workload import Dims
 
@@ -63,5 +62,4 @@ def build_adapter(
     except ToolError as error:
         cause = error.rejection().message
         raise UserError(f"a caller of {folder} does not compile:\n{cause}") from None
-    lossy = any(is_lossy(program.source) for program in contents.programs)
-    return Build(key, adapter, lossy=lossy, nccl=nvcc.nccl)
+    return Build(key, adapter, lossy=contents.lossy, nccl=nvcc.nccl)

@@ -10,6 +10,7 @@ from typing import Self
 from cuco_ray.errors import UserError
 from cuco_ray.export import codegen
 from cuco_ray.export.programs import ExportedProgram, JudgedShape
+from cuco_ray.source import is_lossy
 from cuco_ray.util.decoding import decode
 from cuco_ray.workload import Buffer, Dims, Workload
 
@@ -54,6 +55,10 @@ class ExportContents:
             "workspace_mb" in workload.omitted,
             uses_node_comm or bool(workload.groups),
         )
+
+    @property
+    def lossy(self) -> bool:
+        return any(is_lossy(program.source) for program in self.programs)
 
     def as_text(self) -> str:
         return json.dumps(asdict(self), indent=1) + "\n"

@@ -10,7 +10,7 @@ from cuco_ray.build.gin_use import signal_contexts
 from cuco_ray.errors import UserError
 from cuco_ray.results.summary import HOST_ID
 from cuco_ray.source import stated_directive, with_knobs
-from cuco_ray.source.query import without_comments
+from cuco_ray.source.query import COMMENT, without_comments
 from cuco_ray.util.paths import NATIVE
 from cuco_ray.workload import Dims, Role, Workload
 
@@ -26,7 +26,6 @@ _WAITS_ON_HOST = re.compile(r"\bcuda(\w+Synchronize|Memcpy)\s*\(")
 _WITHOUT_WINDOW = re.compile(
     r'\bbuffer\s*<[^;()]*>\s*\(\s*"\w+"|\.(?:open|bind)\(\s*\w+\s*,\s*\{[\w\s",]*\}'
 )
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 _Key = tuple[int, tuple[tuple[str, int], ...]]  # a candidate's id, and its changed knobs
 
@@ -154,7 +153,7 @@ def _program(
 
 def _borrowed(workload: Workload, text: str, any_by_window: bool) -> frozenset[str]:
     """The judge moves only the buffers that are not symmetric. `create` tries the others."""
-    code = _COMMENT.sub("", text)
+    code = COMMENT.sub("", text)
     in_doubt = any_by_window or "cuco_setup" in code  # which may keep an address
     others = _WITHOUT_WINDOW.sub("", code)
     return frozenset(

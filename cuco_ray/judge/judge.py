@@ -169,8 +169,7 @@ class Judge:
         try:
             calibration = self._calibrate()
         except RunnerLost as lost:
-            cause = naming("host.cu", lost.message)
-            raise UserError(f"host.cu does not run ({lost.status}): {cause}") from None
+            raise _host_failure(lost) from None
         host = self._at_its_best(calibration.baseline, mode)
         calibration, self._mode = replace(calibration, baseline=host), host.launch_mode
         if compute is None:
@@ -213,8 +212,7 @@ class Judge:
         try:
             plain: Verdict = self._call("move_to", dims)
         except RunnerLost as lost:
-            cause = naming("host.cu", lost.message)
-            raise UserError(f"host.cu does not run ({lost.status}): {cause}") from None
+            raise _host_failure(lost) from None
         self._moved_to, host = dims, self._at_its_best(plain, None)
         self._mode = host.launch_mode
         return host
@@ -385,3 +383,7 @@ class Judge:
         except BaseException:
             self._runner = None
             raise
+
+
+def _host_failure(lost: RunnerLost) -> UserError:
+    return UserError(f"host.cu does not run ({lost.status}): {naming('host.cu', lost.message)}")

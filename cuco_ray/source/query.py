@@ -9,6 +9,8 @@ from cuco_ray.source.syntax import live_children as live_children
 from cuco_ray.source.syntax import parse, text_of
 from cuco_ray.source.syntax import walk as walk
 
+COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")  # for a quick search; it does not know strings
+
 Edit = tuple[int, int, str]
 """The bytes from one offset to another, and the text that replaces them."""
 

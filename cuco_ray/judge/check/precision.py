@@ -4,6 +4,7 @@ import re
 
 from cuco_ray.judge.check.codec import is_float
 from cuco_ray.judge.check.compare import LEAST_BOUND, RelativeError
+from cuco_ray.source.query import COMMENT
 from cuco_ray.workload import Workload
 
 # The relative error of one rounding, the least normal number and the largest.
@@ -32,13 +33,12 @@ _NARROWING = {
     "bfloat16": r"bfloat16|\bbf16\b|Bfloat16|_16BF\b",
     "float8_e4m3": r"fp8|ncclFloat8|_8F_",
 }
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
 def narrowest_type(workload: Workload) -> str:
     """Among the floats that the workload declares or that host.cu names."""
     texts = [workload.host, *(text for _, text in workload.own_code.files)]
-    code = _COMMENT.sub("", "\n".join(texts))
+    code = COMMENT.sub("", "\n".join(texts))
     named = [dtype for dtype, pattern in _NARROWING.items() if re.search(pattern, code)]
     declared = [buffer.dtype for buffer in workload.buffers if is_float(buffer.dtype)]
     return max([*(declared or ["float32"]), *named], key=LEAST_BOUND.__getitem__)

@@ -34,7 +34,7 @@ class ShapeSpace:
             return False
 
     def bytes_at(self, dims: Dims) -> int:
-        return sum(buffer.bytes_at(dims) for buffer in self._workload.buffers)
+        return self._workload.bytes_at(dims)
 
     def nearest(self, name: str, size: float) -> int:
         sizes = self.ranges[name]
