@@ -105,6 +105,8 @@ def _translate(ranks: RankProcesses, overrides: Mapping[str, int], samples: bool
             raise UserError(f"dims.{name}: no region has such a dimension; {suggest(name, known)}")
     refused, left = _not_taken(recording, taken, reasons)
     refused += _on_other_ranks(ranks.recordings)
+    if not regions and not refused:  # a group of one rank matters only if it is all there is
+        refused = [OpReport(s.name, s.where, s.reason) for s in recording.calls if s.group]
     reads = [read for each in ranks.recordings for read in each.data_reads]
     return Report(world, list(regions.values()), refused, left, list(dict.fromkeys(reads)))
 

@@ -57,10 +57,12 @@ class Report:
             counted = Counter(ops).items()
             rows = [(op.where, op.name + f" ({n} times)" * (n > 1), op.reason) for op, n in counted]
             lines += [title, *_table(rows), ""] if rows else []
+        if not lines:
+            return "The step calls no collective of torch.distributed."
         if self.data_reads:
             lines.append("The step's course may follow its data, and one course was recorded:")
             lines += [f"  {read}" for read in dict.fromkeys(self.data_reads)]
-        return "\n".join(lines).rstrip() or "The step calls no collective of torch.distributed."
+        return "\n".join(lines).rstrip()
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterable[str]:

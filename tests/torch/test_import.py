@@ -60,6 +60,7 @@ REFUSED = {
     zoo.gathered_by_its_data: "pieces' sizes may follow the data",
     zoo.without_rank_0: "rank 0 takes no part",
     zoo.of_truth_values: "no buffers of bool",
+    zoo.each_on_its_own: "its group has one rank",
 }
 STEP = """
 import torch, torch.distributed as dist
@@ -127,6 +128,11 @@ def test_what_cannot_be_taken_is_refused_with_its_line_and_reason(step):
     assert not report.regions
     assert REFUSED[step] in report.refused[0].reason
     assert report.refused[0].where.startswith("zoo.py:")
+
+
+def test_a_step_without_collectives_is_told_so_even_if_it_reads_its_data():
+    report = import_step(lambda *_: torch.ones(2).sum().item(), zoo.ranks_and_world)
+    assert str(report) == "The step calls no collective of torch.distributed."
 
 
 def test_a_scalar_that_came_from_a_tensor_is_not_baked_in():

@@ -145,6 +145,12 @@ def without_rank_0(rank, world):
         dist.all_reduce(normal(8), group=others)
 
 
+def each_on_its_own(rank, world):
+    groups = [dist.new_group([each]) for each in range(world)]
+    dist.all_reduce(y := normal(4, 8), group=groups[rank])
+    return y.sum().item()
+
+
 def of_truth_values(rank, world):
     dist.all_reduce(normal(8) > 0)
 
