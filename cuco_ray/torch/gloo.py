@@ -1,6 +1,9 @@
 """Steps are written for NCCL, and the import runs them on Gloo. This makes up the difference."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +11,8 @@ import torch.distributed as dist
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cuco_ray.torch.runtime.calls import name_of
+
+_BUSY_WORKER = "(pt_gloo_runloop) R"  # in a thread's stat file
 
 
 def run_as_nccl_would(func: Any, args: Any, kwargs: Any) -> Any:
@@ -30,6 +35,18 @@ def run_as_nccl_would(func: Any, args: Any, kwargs: Any) -> Any:
         done.set_result(tree_leaves(args[0]))
         work = torch._C._distributed_c10d._create_work_from_future(done).boxed()
     return (args[0], work) if isinstance(result, tuple) else work
+
+
+def wait_for_workers() -> None:
+    """Gloo's threads let go of a call's tensors only after they have reported it done."""
+    while any(map(_is_busy_worker, Path("/proc/self/task").glob("*"))):
+        time.sleep(0.001)
+
+
+def _is_busy_worker(thread: Path) -> bool:
+    with suppress(OSError):  # it has ended
+        return _BUSY_WORKER in (thread / "stat").read_text(encoding="latin-1")
+    return False
 
 
 def _all_to_all(outputs: Sequence[Any], inputs: Sequence[Any], group: Any) -> Any:

@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import (
 from torch.utils._pytree import tree_leaves, tree_map
 
 from cuco_ray.torch.data_reads import DataReads, frames
-from cuco_ray.torch.gloo import run_as_nccl_would
+from cuco_ray.torch.gloo import run_as_nccl_would, wait_for_workers
 from cuco_ray.torch.runtime import aten, collectives
 from cuco_ray.torch.runtime.calls import (
     COMMUNICATING,
@@ -166,6 +166,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     def finish(self) -> None:
         self._refuse_unpaired()
         self._land(None)
+        wait_for_workers()  # or what they still hold would count as the step's result
         for address, storage in self._storages.items():
             if not storage.expired():
                 self._memory.keep_alive(address)

@@ -135,6 +135,17 @@ def test_a_step_without_collectives_is_told_so_even_if_it_reads_its_data():
     assert str(report) == "The step calls no collective of torch.distributed."
 
 
+def test_a_temporary_that_was_sent_is_never_an_output():
+    def step(rank, world):
+        gathered = torch.empty(world, 8)
+        torch.distributed.all_gather_into_tensor(gathered, torch.randn(8) * 3)
+        return gathered
+
+    for _ in range(20):  # Gloo's threads race with the step's end
+        (region,) = import_step(step, zoo.ranks_and_world).regions
+        assert region.files["workload.yaml"].count("role: output") == 1
+
+
 def test_a_scalar_that_came_from_a_tensor_is_not_baked_in():
     report = imported(zoo.scaled_by_its_data)
     assert [op.name for op in report.regions[0].ops] == ["all_reduce"]
