@@ -1,4 +1,4 @@
-"""The emulated link's measured rate against the configured one. Needs a GPU.
+"""The emulated link's measured rate against the configured one, and its latency. Needs a GPU.
 
 GIN and NCCL's host calls share one wire, so a mix of the two must be no faster than either.
 """
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import Targets, judge_alone
+from cuco_ray.judge import LocalJudge
 from cuco_ray.source import knob_settings
 from cuco_ray.topology import Topology
 from cuco_ray.workload import load_workload
@@ -15,6 +16,15 @@ DIMS = {"m": 8192, "k": 8, "n": 8192}
 BYTES = 2 * DIMS["m"] * DIMS["n"]
 CARRIERS = {0: "host calls", 2: "half and half", 4: "GIN"}
 LEAST_SHARE = 0.9
+
+
+def one_way_us(judge: LocalJudge) -> float:
+    """From a short rally and a long one, so that the step's start and end cancel."""
+    rallies = knob_settings(Path(__file__).with_name("put_latency.cu").read_text())
+    judge.prebuild(source for _, source in rallies)
+    ms = {int(knobs["trips"]): judge.time(source) for knobs, source in rallies}
+    few, many = sorted(ms)
+    return 1e3 * (ms[many] - ms[few]) / (2 * (many - few))
 
 
 def main(rates: list[float]) -> None:
@@ -32,6 +42,7 @@ def main(rates: list[float]) -> None:
                     f"{LEAST_SHARE:.0%} to 100%",
                     LEAST_SHARE <= measured / gbps <= 1,
                 )
+            targets.note("a put of 4 KiB and its signal", f"{one_way_us(judge):.1f} us, one way")
     targets.exit()
 
 

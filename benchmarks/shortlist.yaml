@@ -22,6 +22,10 @@ ring_attention:
   - stream_split
   - stream_split streams=2
   - tile_fused
+  - tile_fused lag=2
+  - tile_fused piece_size=2
+  - tile_fused comm_blocks=1
+  - tile_fused granularity=per_tile,piece_size=16,lag=2
   - packed
   - packed chunks=1,granularity=per_peer
   - packed chunks=4

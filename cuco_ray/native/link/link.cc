@@ -14,6 +14,8 @@ namespace {
 // Per rank. A put that finds no room completes on landing.
 constexpr size_t kStagingBytes = 256 << 20;
 
+constexpr size_t kPartBytes = 1 << 20;  // a longer transfer lands in parts
+
 // Seconds that a hostile link adds. Data is always later than a bare signal can be, and late by
 // more than the judge takes to copy an output.
 constexpr double kMostReadDelay = 300e-6;
@@ -128,11 +130,12 @@ void Link::progress(int rank) try {
     if (ready && !(behind && flight.transfer.fenced)) {
       land(flight);
     } else if (!behind) {
+      if (!hostile_ && land_carried_part(flight, time)) owed_receipts.insert(flight.transfer.to);
       open_lanes.push_back(lane);
     }
     if (flight.phase != before) owed_receipts.insert(flight.transfer.to);
   }
-  for (const int receiver : owed_receipts) ports_[receiver].rx_queue.send_receipt();
+  for (const int receiver : owed_receipts) ports_[receiver].rx_queue.flush();
   port.flights.remove_if(
       [](const InFlightTransfer& flight) { return flight.phase == Phase::done; });
 } catch (const std::exception& error) {
@@ -151,14 +154,29 @@ void Link::stage(Port& port, InFlightTransfer& flight) {
   port.staged_bytes += room;
   ++port.staged_flights;
 
-  flight.receipt = ports_[transfer.to].rx_queue.deliver(copy, transfer.src, transfer.bytes);
+  flight.receipt =
+      ports_[transfer.to].rx_queue.deliver(copy, transfer.src, transfer.bytes, transfer.pageable);
   transfer.src = copy;
   flight.phase = Phase::reading;
 }
 
+// A NIC writes while it receives. Copying a long transfer only at its end would add the copy's
+// time.
+bool Link::land_carried_part(InFlightTransfer& flight, double time) {
+  Transfer& t = flight.transfer;
+  const double carried = t.bytes - (flight.land_at - time) * bytes_per_second_;
+  if (flight.staged || carried < kPartBytes) return false;
+  const size_t bytes = std::min<size_t>(carried, t.bytes) / kPartBytes * kPartBytes;
+  ports_[t.to].rx_queue.deliver(t.dst, t.src, bytes, t.pageable);
+  t.dst = static_cast<char*>(t.dst) + bytes;
+  t.src = static_cast<const char*>(t.src) + bytes;
+  t.bytes -= bytes;
+  return true;
+}
+
 void Link::land(InFlightTransfer& flight) {
   const Transfer& t = flight.transfer;
-  flight.receipt = ports_[t.to].rx_queue.deliver(t.dst, t.src, t.bytes, t.signal);
+  flight.receipt = ports_[t.to].rx_queue.deliver(t.dst, t.src, t.bytes, t.pageable, t.signal);
   flight.phase = Phase::landing;
 }
 
@@ -175,8 +193,8 @@ void Link::retire_if_done(Port& port, InFlightTransfer& flight) {
 void Link::warm_up() {
   constexpr size_t kBytes = 1024;
   for (Port& port : ports_) {
-    port.rx_queue.deliver(port.staging, port.staging + kBytes, kBytes);
-    port.rx_queue.send_receipt();
+    port.rx_queue.deliver(port.staging, port.staging + kBytes, kBytes, /*pageable=*/false);
+    port.rx_queue.flush();
   }
 }
 

@@ -1,6 +1,6 @@
 // The emulated network between ranks that share a GPU. Each rank has one wire, which carries its
-// GIN puts (rma.cc) and its host collectives (net.cc) alike. A transfer is a device copy that is
-// held back until the wire would have carried its last byte.
+// GIN puts (rma.cc) and its host collectives (net.cc) alike. A transfer is a device copy, each
+// part of which is held back until the wire would have carried it.
 #pragma once
 
 #include <atomic>
@@ -24,6 +24,7 @@ struct Transfer {
   const void* lane;  // a connection or a GIN context; `fenced` applies within it, per receiver
   bool fenced;  // lands after everything before it in its lane, even on a hostile link
   bool may_finish_early;  // its completion promises only that the source has been read
+  bool pageable = false;  // one end is host memory that the GPU cannot reach
   Signal signal{};
 };
 
@@ -97,6 +98,7 @@ class Link {
   Link(int ranks, double bytes_per_second);
   double book(const Transfer& transfer, double now);
   void stage(Port& port, InFlightTransfer& flight);
+  bool land_carried_part(InFlightTransfer& flight, double time);
   void land(InFlightTransfer& flight);
   void retire_if_done(Port& port, InFlightTransfer& flight);
 

@@ -9,11 +9,13 @@ namespace cuco::link {
 namespace {
 
 constexpr uint64_t kNeverReset = 2;  // a registration flag: signals that no kernel writes
+constexpr int kHostMemory = 1;  // a registration's type
 constexpr uint32_t kIncrement = 1;  // a signal operation; the other one adds a value
 
 struct Region {
   char* base;
   size_t bytes;
+  bool on_host;
   std::vector<uint64_t> mirror;  // see Signal::mirror
 };
 
@@ -35,6 +37,12 @@ struct Endpoint {
     if (offset <= region.bytes && bytes <= region.bytes - offset) return region.base + offset;
     throw std::runtime_error(runner::text(side, " lies outside its window: ", bytes,
                                           " bytes at offset ", offset, " of ", region.bytes));
+  }
+
+  bool on_host(uintptr_t id) {
+    const std::lock_guard lock(mutex);
+    const auto found = regions.find(id);
+    return found != regions.end() && found->second.on_host;
   }
 
   Signal signal(uintptr_t id, uint64_t offset, uint64_t add) {
@@ -86,11 +94,12 @@ ncclResult_t create_contexts(Endpoint* me, const Config* config, Contexts** cont
   return ncclSuccess;
 }
 
-ncclResult_t register_memory(Endpoint* me, char* data, size_t bytes, int, uint64_t flags,
+ncclResult_t register_memory(Endpoint* me, char* data, size_t bytes, int type, uint64_t flags,
                              uintptr_t* id) {
   const std::lock_guard lock(me->mutex);
   const size_t mirrored = flags & kNeverReset ? bytes / sizeof(uint64_t) : 0;
-  me->regions[*id = ++me->last_id] = {data, bytes, std::vector<uint64_t>(mirrored)};
+  me->regions[*id = ++me->last_id] = {data, bytes, type == kHostMemory,
+                                      std::vector<uint64_t>(mirrored)};
   return ncclSuccess;
 }
 
@@ -129,6 +138,7 @@ ncclResult_t put_signal(Contexts* contexts, int context, uint64_t src_offset, ui
                     &contexts->lanes.at(context),
                     /*fenced=*/strong,
                     /*may_finish_early=*/true,
+                    me.on_host(src) || other.on_host(dst),
                     signals ? other.signal(signals, signal_offset, add) : Signal{}};
   });
 }
@@ -151,7 +161,8 @@ ncclResult_t get(Contexts* contexts, int context, uint64_t src_offset, uintptr_t
                     bytes,
                     &contexts->lanes.at(context),
                     /*fenced=*/false,
-                    /*may_finish_early=*/false};
+                    /*may_finish_early=*/false,
+                    other.on_host(src) || me.on_host(dst)};
   });
 }
 

@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <mutex>
 
+#include "link/landings.h"
+
 namespace cuco::link {
 
 struct Signal {
@@ -23,19 +25,22 @@ class RxQueue {
  public:
   RxQueue();
 
-  // Enqueues the copy and then the signal, and returns the receipt that will follow them.
-  uint64_t deliver(void* dst, const void* src, size_t bytes, const Signal& signal = {});
-  // Enqueues that receipt, one for all the landings since the last.
-  void send_receipt();
-  bool has_landed(uint64_t receipt) const { return *last_receipt_ >= receipt; }
+  // Queues the copy and then the signal, and returns the receipt that will follow them. No kernel
+  // can reach `pageable` memory.
+  uint64_t deliver(void* dst, const void* src, size_t bytes, bool pageable,
+                   const Signal& signal = {});
+  // Starts what is queued, with one receipt for all of it.
+  void flush();
+  bool has_landed(uint64_t receipt) const { return *queued_.last_receipt >= receipt; }
 
  private:
-  void copy(void* dst, const void* src, size_t bytes);
+  bool must_follow_queued(const Landing& landing) const;
+  void start_queued();
 
   std::mutex mutex_;
   cudaStream_t stream_;
-  uint64_t receipts_ = 0;
-  volatile uint64_t* last_receipt_;
+  Landings queued_{};
+  bool owes_receipt_ = false;
 };
 
 }  // namespace cuco::link

@@ -20,21 +20,6 @@ __global__ void move(char* dst, const char* src, size_t bytes) {
   for (size_t i = words * 16 + first; i < bytes; i += stride) dst[i] = src ? src[i] : char(0xff);
 }
 
-constexpr int kCopyDepth = 4;  // words that a thread has in flight
-
-__global__ void __launch_bounds__(kThreads) copy(uint4* dst, const uint4* src, size_t words) {
-  const size_t first = size_t(blockIdx.x) * kThreads * kCopyDepth + threadIdx.x;
-  uint4 held[kCopyDepth];
-#pragma unroll
-  for (int i = 0; i < kCopyDepth; ++i) {
-    if (first + i * kThreads < words) held[i] = __ldcg(src + first + i * kThreads);
-  }
-#pragma unroll
-  for (int i = 0; i < kCopyDepth; ++i) {
-    if (first + i * kThreads < words) __stcg(dst + first + i * kThreads, held[i]);
-  }
-}
-
 __device__ uint64_t now() {
   uint64_t ns;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
@@ -58,10 +43,6 @@ __global__ void gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* 
   *opened_ns = now();
 }
 
-__global__ void add(unsigned long long* word, unsigned long long value) {
-  atomicAdd_system(word, value);
-}
-
 }  // namespace
 
 void enqueue_moves(const CucoCopy* moves, int count, int rank, int sm_count, cudaStream_t stream) {
@@ -71,12 +52,6 @@ void enqueue_moves(const CucoCopy* moves, int count, int rank, int sm_count, cud
     move<<<blocks, kThreads, 0, stream>>>(static_cast<char*>(m->dst),
                                           static_cast<const char*>(m->src), m->bytes);
   }
-}
-
-void enqueue_copy(void* dst, const void* src, size_t bytes, cudaStream_t stream) {
-  const size_t words = bytes / sizeof(uint4), blocks = (words - 1) / (kThreads * kCopyDepth) + 1;
-  copy<<<blocks, kThreads, 0, stream>>>(static_cast<uint4*>(dst), static_cast<const uint4*>(src),
-                                        words);
 }
 
 void enqueue_hold(double ms, cudaStream_t stream) { hold<<<1, 1, 0, stream>>>(ms * 1e6); }
@@ -89,10 +64,6 @@ void enqueue_await_host(const volatile uint64_t* word, uint64_t value, double ms
 void enqueue_gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns,
                   cudaStream_t stream) {
   gate<<<1, 1, 0, stream>>>(arrivals, everyone, opened_ns);
-}
-
-void enqueue_add(uint64_t* word, uint64_t value, cudaStream_t stream) {
-  add<<<1, 1, 0, stream>>>(reinterpret_cast<unsigned long long*>(word), value);
 }
 
 }  // namespace cuco::runner

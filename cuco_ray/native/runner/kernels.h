@@ -13,10 +13,6 @@ namespace cuco::runner {
 // step that waits for the link could block the link's own copies.
 void enqueue_moves(const CucoCopy* moves, int count, int rank, int sm_count, cudaStream_t stream);
 
-// For whole, aligned 16-byte words. On the few SMs that the ranks leave, it is quicker than the
-// driver's copy.
-void enqueue_copy(void* dst, const void* src, size_t bytes, cudaStream_t stream);
-
 void enqueue_hold(double ms, cudaStream_t stream);
 
 // Waits until the host has set `word`, which is mapped, to `value` or more; but for `ms` at most.
@@ -27,7 +23,5 @@ void enqueue_await_host(const volatile uint64_t* word, uint64_t value, double ms
 // With `everyone` 0 it only notes the time.
 void enqueue_gate(unsigned long long* arrivals, uint64_t everyone, uint64_t* opened_ns,
                   cudaStream_t stream);
-
-void enqueue_add(uint64_t* word, uint64_t value, cudaStream_t stream);
 
 }  // namespace cuco::runner
