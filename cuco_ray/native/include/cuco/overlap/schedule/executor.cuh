@@ -43,10 +43,9 @@ class Executor {
     if (const auto found = plans_.find(signature); found != plans_.end()) return found->second;
     if (plans_.size() == kMostPlans) plans_.clear();
     const TaskGraph graph(queue, cut_);
-    const Planner planner(queue, graph,
-                          {estimates_.gemm_us, estimates_.link_us * D::link_percent / 100},
-                          spare_sms());
-    const Assembler assembler(queue, graph, planner.steps, spare_sms(), kFusedCommands<D::backend>);
+    const Estimates estimates{estimates_.gemm_us, estimates_.link_us * D::link_percent / 100};
+    const Assembler assembler(queue, graph, Planner::best(queue, graph, estimates, spare_sms()),
+                              spare_sms(), kFusedCommands<D::backend>);
     return plans_[signature] = assembler.launches;
   }
 

@@ -7,6 +7,7 @@
 
 #include <climits>
 #include <map>
+#include <numeric>
 #include <stdexcept>
 
 #include <cuco/overlap/schedule/queue.h>
@@ -40,6 +41,7 @@ class TaskGraph {
 
   TaskGraph(const Queue& queue, Cut cut) : queue_(queue) {
     choose_axes(cut);
+    sections_ = common_sections();
     for (int order = 0; order < queue.orders; ++order) {
       const size_t earlier = spans_.size();
       for (size_t op = 0; op < queue.ops.size(); ++op) {
@@ -140,6 +142,22 @@ class TaskGraph {
     return best;
   }
 
+  int64_t most_tasks() const { return queue_.ops.size() > 48 ? 32 : 64; }  // of one op
+
+  // Some ops can be cut only at a few places, as between the matrices of a batch. The others are
+  // cut there too: a task that lay across such a place would tie each part to the next.
+  int64_t common_sections() const {
+    int64_t sections = 1;
+    for (size_t i = 0; i < queue_.ops.size(); ++i) {
+      if (axes[i] == Piece::kWhole || queue_.ops[i].kind == Op::Kind::helper) continue;
+      const Axis& axis = queue_.ops[i].axes[axes[i]];
+      if (axis.extent % axis.grain) continue;
+      const int64_t finer = std::lcm(sections, axis.extent / axis.grain);
+      if (finer && finer <= most_tasks()) sections = finer;
+    }
+    return most_tasks() % sections ? sections : 1;
+  }
+
   void link(int from, int to) {
     if (from < 0) return;
     tasks[from].after.push_back(to);
@@ -173,10 +191,11 @@ class TaskGraph {
       add({Task::Kind::compute, index, 0, 1, all}, earlier);
     } else {
       const Axis& axis = op.axes[axes[index]];
-      const int64_t most = queue_.ops.size() > 48 ? 32 : 64;
-      const int64_t each = (axis.extent + most * axis.grain - 1) / (most * axis.grain) * axis.grain;
-      for (int64_t at = 0; at < axis.extent; at += each) {
-        const int64_t count = std::min(each, axis.extent - at);
+      const int64_t sections = axis.extent % (sections_ * axis.grain) ? 1 : sections_;
+      const int64_t section = axis.extent / sections, most = most_tasks() / sections;
+      const int64_t each = (section + most * axis.grain - 1) / (most * axis.grain) * axis.grain;
+      for (int64_t at = 0, count; at < axis.extent; at += count) {
+        count = std::min(each, section - at % section);
         add({Task::Kind::compute, index, at, count, regions_of(axis.accesses, at, count)}, earlier);
       }
       all = regions_of(axis.accesses, 0, axis.extent);
@@ -248,6 +267,7 @@ class TaskGraph {
   const Queue& queue_;
   std::vector<Span> spans_;
   std::map<int, Pair> pairs_;
+  int64_t sections_ = 1;
   int last_mark_ = -1;
 };
 

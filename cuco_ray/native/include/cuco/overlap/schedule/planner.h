@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cmath>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -26,13 +27,26 @@ struct Step {
 
 class Planner {
  public:
-  std::vector<Step> steps;
+  // The steps of the better of two plans. One keeps the link busy. The other lets it wait where
+  // that saves launches, which pays if many ops lie before a send.
+  static std::vector<Step> best(const Queue& queue, const TaskGraph& graph, Estimates estimates,
+                                bool has_spare_sms) {
+    const Planner eager(queue, graph, estimates, has_spare_sms, false);
+    const auto is_the_users = [](const Op& op) { return op.kind != Op::Kind::helper; };
+    if (std::count_if(queue.ops.begin(), queue.ops.end(), is_the_users) < kManyOps)
+      return eager.steps_;
+    const Planner patient(queue, graph, estimates, has_spare_sms, true);
+    return patient.end() < kSureGain * eager.end() ? patient.steps_ : eager.steps_;
+  }
 
-  Planner(const Queue& queue, const TaskGraph& graph, Estimates estimates, bool has_spare_sms)
+ private:
+  Planner(const Queue& queue, const TaskGraph& graph, Estimates estimates, bool has_spare_sms,
+          bool is_patient)
       : queue_(queue),
         graph_(graph),
         tasks_(graph.tasks),
         has_spare_sms_(has_spare_sms),
+        is_patient_(is_patient),
         states_(tasks_.size()) {
     estimate(estimates);
     last_fused_ = find_last_fused();
@@ -49,12 +63,19 @@ class Planner {
     }
   }
 
- private:
+  double end() const {
+    double end = now_;
+    for (const Link& link : links_) end = std::max({end, link.out_free, link.in_free + kLatencyUs});
+    return end;
+  }
+
   using Kind = Task::Kind;
   static constexpr double kLaunchUs = 8, kLatencyUs = 25, kStoreLatencyUs = 5;
   // A byte's time by stores to a node-mate, and in a helper, as shares of its time on the network.
   static constexpr double kStoreShare = 1.0 / 8, kHelperShare = 1.0 / 50;
   static constexpr double kSafety = 0.8;  // of the time that a send can be put off
+  static constexpr int kManyOps = 6;
+  static constexpr double kSureGain = 0.97;  // the model cannot tell closer plans apart
 
   struct State {
     double us = 0;
@@ -210,7 +231,7 @@ class Planner {
       compute_for[tasks_[t].urgency] += states_[t].us;
     }
     const int first = compute_for.begin()->first;
-    if (first <= horizon_) return;
+    if (is_patient_ ? std::exchange(most_urgent_, first) == first : first <= horizon_) return;
     double hiding = 0, sending = 0;
     const TiledGemm* gemm = nullptr;
     for (size_t t = 0; t < tasks_.size(); ++t) {
@@ -225,14 +246,35 @@ class Planner {
       if (op.tiled && gemm && gemm != op.tiled.get()) has_others = true;
       if (op.tiled) gemm = op.tiled.get();
     }
+    horizon_ = first;
     const double backlog = std::max(links_[0].out_free, links_[1].out_free) - now_;
     double budget = kSafety * std::max(backlog, hiding - sending) - kLatencyUs;
-    horizon_ = first;
+    if (is_patient_) budget = std::max(budget, affordable_delay(compute_for, sending));
     if (gemm && !has_others) return;  // one kernel serves them all, each as soon as it can
     for (const auto& [urgency, us] : compute_for) {
       if ((budget -= us) < 0 || urgency == INT_MAX) break;
       horizon_ = urgency;
     }
+  }
+
+  // How long the next send can be put off, for less than it costs to launch its ops once more.
+  double affordable_delay(const std::map<int, double>& compute_for, double sending) const {
+    std::set<int> ops;
+    std::map<int, double> sends;  // by urgency
+    for (size_t t = 0; t < tasks_.size(); ++t) {
+      if (states_[t].is_issued) continue;
+      if (tasks_[t].kind == Kind::send) sends[tasks_[t].urgency] += states_[t].us;
+      if (tasks_[t].kind == Kind::compute && tasks_[t].urgency == horizon_)
+        ops.insert(tasks_[t].item);
+    }
+    double computed = 0, unsent = sending, soonest_end = 0;
+    auto send = sends.begin();
+    for (const auto& [urgency, us] : compute_for) {
+      if (urgency == INT_MAX) break;
+      for (; send != sends.end() && send->first < urgency; ++send) unsent -= send->second;
+      soonest_end = std::max(soonest_end, (computed += us) + unsent);
+    }
+    return soonest_end - sending + kLaunchUs * ops.size();
   }
 
   // Of the tasks that are more urgent than this one, the next to become available; -1 if none.
@@ -318,22 +360,22 @@ class Planner {
 
   void issue_await(int task) {
     if (std::exchange(states_[task].is_issued, true)) return;
-    steps.push_back({task, task + 1});
+    steps_.push_back({task, task + 1});
   }
 
   void issue(Step step) {
-    const size_t first = steps.size();
+    const size_t first = steps_.size();
     for (int t = step.begin; t < step.end; ++t) {
       for (const int before : tasks_[t].before) {
         if (tasks_[before].kind == Kind::await) issue_await(before);
       }
-      if (must_drain(t)) steps.push_back({0, 0}), undrained_.clear();
+      if (must_drain(t)) steps_.push_back({0, 0}), undrained_.clear();
     }
     // One thread awaits them in turn, so the last to arrive goes last. Tiles start one by one.
     if (has_two_levels_ && tasks_[step.begin].kind == Kind::compute && !op_of(step.begin).tiled) {
-      std::sort(steps.begin() + first, steps.end(), [](Step a, Step b) { return a.end < b.end; });
+      std::sort(steps_.begin() + first, steps_.end(), [](Step a, Step b) { return a.end < b.end; });
     }
-    steps.push_back(step);
+    steps_.push_back(step);
     if (tasks_[step.begin].kind == Kind::compute && !goes_by_arrival(step.begin)) now_ += kLaunchUs;
     for (int t = step.begin; t < step.end; ++t) {
       states_[t].is_issued = true;
@@ -357,12 +399,15 @@ class Planner {
   const TaskGraph& graph_;
   const std::vector<Task>& tasks_;
   bool has_spare_sms_;  // for light ops, beside a fused kernel
+  bool is_patient_;
+  std::vector<Step> steps_;
   bool has_two_levels_ = false;  // there are stores and puts, and so many small messages
   std::vector<State> states_;
   std::vector<int> undrained_;
   Link links_[2];
   double now_ = 0;
   int horizon_ = -1;  // tasks up to this urgency are being served
+  int most_urgent_ = -1;  // when the horizon was chosen
   int phase_ = -1;
   int last_fused_ = -1;  // until this task is issued, work that no send needs does not start
 };
