@@ -1,5 +1,6 @@
 """The step graph as text, for a user and for the LLM."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -7,6 +8,7 @@ from cuco_ray.ir.footprint import Access
 from cuco_ray.ir.graph import ByteRange, Op, OpKind, StepGraph
 
 _WORK = (OpKind.KERNEL, OpKind.GEMM, OpKind.COPY, OpKind.FILL)
+_MOST_NAMED = 3
 
 
 def dependences(ops: Sequence[Op]) -> list[set[int]]:
@@ -95,22 +97,35 @@ def _overlaps(graph: StepGraph, ops: Sequence[Op]) -> Iterator[str]:
         free = [i for i in work if i not in needs[index] and index not in needs[i]]
         feeding = [i for i in work if i in needs[index]]
         fed = [i for i in work if index in needs[i]]
-        for i in free:
-            yield f"     is independent of {i + 1}. {ops[i].site.name}, and can run beside it"
+        if free:
+            yield f"     is independent of {_listed(ops, free)}, and can run at the same time"
         for side, found in (("follows", feeding), ("precedes", fed)):
+            by_reason = defaultdict(list)
             for i in found:
-                reason = _why_whole(graph, ops[i])
-                how = f"which stays whole: {reason}" if reason else "which can be cut into chunks"
-                yield f"     {side} {i + 1}. {ops[i].site.name}, {how}"
+                by_reason[_why_whole(graph, ops[i])].append(i)
+            for reason, alike in by_reason.items():
+                stays = "stays" if len(alike) == 1 else "stay"
+                how = f"{stays} whole: {reason}" if reason else "can be cut into chunks"
+                yield f"     {side} {_listed(ops, alike)}, which {how}"
         if not work:
             yield "     has no computation to hide behind"
+
+
+def _listed(ops: Sequence[Op], indices: Sequence[int]) -> str:
+    """A long run of neighbours is given by its ends."""
+    parts = []
+    for _, pairs in groupby(enumerate(indices), key=lambda pair: pair[1] - pair[0]):
+        names = [f"{i + 1}. {ops[i].site.name}" for _, i in pairs]
+        parts += [f"{names[0]} to {names[-1]}"] if len(names) > _MOST_NAMED else names
+    return ", ".join(parts)
 
 
 def _why_whole(graph: StepGraph, op: Op) -> str:
     if op.kind is OpKind.GEMM:
         return "no schedule cuts a call of cuBLASLt" if op.is_lt_matmul else ""
     if op.kind is not OpKind.KERNEL:
-        return f"a {op.kind} is not split"
+        is_on_device = op.writes and (op.reads or op.kind is OpKind.FILL)
+        return "" if is_on_device else "it copies to or from the host"
     footprint = graph.kernels[op.site]
     if footprint.splits and all(a.stride == "0" for s in footprint.splits for a in s.accesses):
         return "no address follows its block index"

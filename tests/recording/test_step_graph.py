@@ -117,7 +117,8 @@ def test_a_step_outside_the_simulator_is_not_recorded():
 def test_analyze_shows_the_graph(graph, tmp_path):
     shown = cuco_ray("analyze", FOLDER, "topology.kind=sim", cwd=tmp_path).stdout
     assert ir.ceiling_line(graph) in shown
-    assert "is independent of 12. gather" in shown
+    assert "is independent of 1. cudaMemsetAsync, 4. histogram, 12. gather, 13. total," in shown
+    assert "follows 7. blur to 10. twice, which can be cut into chunks" in shown
     found = json.loads(cuco_ray("analyze", FOLDER, "--json", cwd=tmp_path).stdout)
     assert found["graph"]["ceiling"] == pytest.approx(graph.ceiling)
     assert [call["name"] for call in found["collectives"]] == ["ncclAllReduce"]
