@@ -95,3 +95,11 @@ def test_a_kernel_whose_work_outgrows_its_buffers_gets_small_sim_dims(tmp_path):
       pairs<<<r.dim("n"), 1, 0, r.stream>>>(r.buffer<float>("x"), r.buffer<float>("y"), r.dim("n"));
     }""")
     assert with_derived_defaults(load_workload(tmp_path, TOPOLOGY), TOPOLOGY).sim_dims["n"] == 1024
+
+
+def test_late_turns_of_a_loop_cost_what_the_first_does():
+    layers = load_workload(FOLDER.parents[1] / "schedules/steps/reused_buffer", TOPOLOGY)
+    cost = with_derived_defaults(layers, TOPOLOGY).cost
+    dims = {**layers.dims, "tokens": 6, "shard": 10}
+    assert evaluate(cost.flops, dims) == 4 * 2 * 6 * 10 * 20
+    assert evaluate(cost.link_bytes, dims) == 4 * 10 * 20 * 2

@@ -1,15 +1,18 @@
 """How an op's work grows with the dims: a power law, fitted to the recorded runs."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from cuco_ray.ir import CallSite
 from cuco_ray.judge.recording.trace import RawOp, Trace
 from cuco_ray.workload import Dims
 
 _MOST_POWER = 3
+Place = tuple[int, CallSite, int]  # a rank, and which of its calls from that site
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,25 @@ class ScalingLaw:
         return self.amount * math.prod(ratios)
 
 
+def _observations(
+    traces: Sequence[Trace], place: Place, measure: Callable[[RawOp], float]
+) -> list[tuple[Dims, float]]:
+    """A loop's late turns run at too few shapes for a fit, so an equal earlier turn stands in."""
+    turns: dict[Place, dict[int, float]] = defaultdict(dict, {place: {}})
+    for at, trace in enumerate(traces):
+        for op in trace.ops:
+            is_same_call = op["place"][:2] == place[:2] and not op.get("stopped")
+            if is_same_call and (amount := measure(op)) > 0:
+                turns[op["place"]][at] = amount
+    own = turns[place]
+    equal = (turn for turn in turns.values() if own and own.items() <= turn.items())
+    return [(traces[at].probe.dims, n) for at, n in max(equal, key=len, default={}).items()]
+
+
 def growth_of(
-    traces: Sequence[Trace], place: Hashable, measure: Callable[[RawOp], float]
+    traces: Sequence[Trace], place: Place, measure: Callable[[RawOp], float]
 ) -> ScalingLaw:
-    seen = [
-        (trace.probe.dims, amount)
-        for trace in traces
-        for op in trace.ops
-        if op["place"] == place and not op.get("stopped") and (amount := measure(op)) > 0
-    ]
+    seen = _observations(traces, place, measure)
     if not seen:
         return ScalingLaw({}, {}, 0)
     names = [name for name in seen[0][0] if all(dims[name] > 0 for dims, _ in seen)]
