@@ -96,6 +96,15 @@ struct Gemm {
 
   bool on_tensor_cores() const { return a.width() <= 2 || compute >= CUBLAS_COMPUTE_32F_FAST_16F; }
 
+  // Tensor cores are as much slower as their terms are wider. cuBLAS keeps the CUDA cores far
+  // busier than the usual kernel that the profile describes, and is as quick in float64 as in
+  // float32.
+  double flop_time() const {
+    constexpr double kOverUsualKernel = 1.5;
+    return on_tensor_cores() ? profile.tensor_flop * a.width() / 2
+                             : profile.scalar_flop / kOverUsualKernel;
+  }
+
   bool sums_in_float32() const {
     return compute != CUBLAS_COMPUTE_16F && compute != CUBLAS_COMPUTE_64F;
   }
@@ -146,10 +155,9 @@ GemmPlan plan_of(const Gemm& gemm, int sms) {
   const TimedSize own{0, gemm.m, gemm.n, gemm.k, gemm.batches};
   const uint64_t key = std::hash<std::string>()(name(gemm.a) + name(gemm.b));
   if (const TimedSize size = recorder.sampled ? own : here->image->timed_sizes.next(key, own)) {
-    return plan_gemm(size, gemm.a.width(), gemm.on_tensor_cores(), sms);
+    return plan_gemm(size, gemm.a.width(), gemm.flop_time(), sms);
   }
-  const double each = gemm.on_tensor_cores() ? profile.tensor_flop : profile.scalar_flop;
-  return {shrunken_tiles(gemm), 2.0 * kTileM * kTileN * gemm.k * each, 0};
+  return {shrunken_tiles(gemm), 2.0 * kTileM * kTileN * gemm.k * gemm.flop_time(), 0};
 }
 
 void record(const Gemm& gemm, const Stream& stream) {

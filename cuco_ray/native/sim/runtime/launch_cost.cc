@@ -56,9 +56,8 @@ std::unique_ptr<Grid> modelled_grid(const Grid& kernel, KernelWork work) {
   return std::make_unique<ModelledGrid>(kernel, work);
 }
 
-GemmPlan plan_gemm(TimedSize size, size_t element_bytes, bool on_tensor_cores, int sms) {
-  const double flop =
-      (on_tensor_cores ? profile.tensor_flop : profile.scalar_flop) / profile.flop_scale;
+GemmPlan plan_gemm(TimedSize size, size_t element_bytes, double flop_time, int sms) {
+  const double flop = flop_time / profile.flop_scale;
   const double operand = double(std::max(size.m, size.n)) * size.k * size.batches * element_bytes;
   GemmPlan best{0, 0, Time(operand * profile.memory_byte / profile.byte_scale)};
   double least = INFINITY;

@@ -33,6 +33,6 @@ struct GemmPlan {
 };
 
 // Picks the tile that finishes first on `sms` SMs, as cuBLAS's heuristics try to.
-GemmPlan plan_gemm(TimedSize size, size_t element_bytes, bool on_tensor_cores, int sms);
+GemmPlan plan_gemm(TimedSize size, size_t element_bytes, double flop_time, int sms);
 
 }  // namespace cuco::sim
