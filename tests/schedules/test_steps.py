@@ -75,6 +75,7 @@ def test_compression_composes_with_a_fused_gemm_and_a_kernel_beside_it():
         ("ag_gemm", "2x2", "tile_fused"),
         ("gemm_ar_norm", "3x1", "tile_fused"),
         ("batched_chain", "2x1", "pipeline"),
+        ("reused_buffer", "2x1", "reorder"),
     ],
 )
 def test_a_schedule_hides_most_of_what_can_be_hidden(step, layout, schedule):

@@ -103,9 +103,9 @@ def _overlapping(graph: StepGraph) -> list[ScheduleKind]:
             for op in (op for op in ops if not op.is_lt_matmul):  # nothing moves across those
                 if op.kind in _COMPUTE and op.ms >= _WORTHWHILE_SHARE * graph.host_ms:
                     tied = any(op is other for other in (*before, *after))
-                    if not tied:
+                    if not tied or _only_holds_the_buffer(op, transfer, before):
                         found.add(REORDER)
-                    elif _can_be_cut(op, graph):
+                    if tied and _can_be_cut(op, graph):
                         found.update(_cutting(op, transfer, any(op is other for other in before)))
                     if op.gemm and tied and (kind := _fused_kind(op.gemm)):
                         kinds.add(kind)
@@ -139,6 +139,13 @@ def _tied(transfer: Op, others: Sequence[Op]) -> list[Op]:
         if any(op.conflicts_with(earlier) for earlier in reached):
             reached.append(op)
     return reached[1:]
+
+
+def _only_holds_the_buffer(op: Op, transfer: Op, before: Sequence[Op]) -> bool:
+    """The op reads what the transfer then overwrites, so a second buffer would untie the two."""
+    holds = any(read.overlaps(part) for read in op.reads for part in transfer.writes)
+    feeds = any(w.overlaps(part) for each in before for w in each.writes for part in transfer.reads)
+    return holds and not feeds and any(op is other for other in before)
 
 
 def _can_be_cut(op: Op, graph: StepGraph) -> bool:

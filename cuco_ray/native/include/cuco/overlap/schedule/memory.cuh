@@ -63,6 +63,11 @@ class MemoryMap {
   void begin_call() { used_by_call_ = 0; }
   void rewind() { next_ = first_; }
 
+  // For what a call can do without. It leaves half of the stage to what the call must have.
+  bool can_spare(size_t bytes) const {
+    return first_ + 2 * (used_by_call_ + bytes) <= windows_[0].bytes;
+  }
+
   char* stage(size_t bytes) {
     const Memory& workspace = windows_[0];
     bytes = cdiv(bytes, kAlignment) * kAlignment;

@@ -91,6 +91,27 @@ struct Queue {
     ++orders;
   }
 
+  // The order of the last op that must come before this access; -1 if none does.
+  int last_conflict(const Region& access, bool with_helpers) const {
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+      if (!with_helpers && op->kind == Op::Kind::helper) continue;
+      if (conflict(op->regions(), {access})) return op->order;
+    }
+    return -1;
+  }
+
+  // Whether a receive must wait for its buffer, later than its data is there to be sent, and with
+  // no other round of receiving and computing to run meanwhile. Peers are taken to be at this
+  // rank's place in the step, where the data is complete after the op of order `produced`.
+  bool waits_for_buffer(const Region& target, int produced) const {
+    const int used = last_conflict(target, /*with_helpers=*/false);
+    if (used <= produced) return false;
+    const int computed = last_conflict(Access::everything().of(0, 1), /*with_helpers=*/false);
+    return std::none_of(messages.begin(), messages.end(), [&](const Message& m) {
+      return !m.sends && used < m.order && m.order < computed;
+    });
+  }
+
   // Equal for queues that have the same plan.
   std::vector<int64_t> signature() const {
     std::vector<int64_t> words;

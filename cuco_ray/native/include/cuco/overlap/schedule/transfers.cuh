@@ -19,6 +19,8 @@ struct Transfer {
   size_t bytes;
   detail::Format format;
   bool answered = false;
+
+  Region bytes_used() const { return region(data, bytes, !sends); }
 };
 
 // A buffer with a slice for each rank. The last ones may be short or empty.
@@ -412,6 +414,9 @@ class Collective {
     Transfer last_staged{};  // a slice that goes to several peers is staged once
     char* last_stage = nullptr;
     for (const Transfer& t : transfers) {
+      if (t.sends) produced_ = std::max(produced_, queue_.last_conflict(t.bytes_used(), true));
+    }
+    for (const Transfer& t : transfers) {
       if (!t.bytes) continue;
       if (t.peer == r_.rank && !stores_to_self) {
         own[t.sends].push_back(t);
@@ -427,7 +432,9 @@ class Collective {
                  t.format != detail::Format::bytes && m.piece_bytes <= kLargestPacket;
       const bool is_in_reach =
           (m.sends && m.by_stores) || memory_.place_of(t.data, t.bytes) != Place::kNowhere;
-      if (m.packed || !is_in_reach) {
+      const bool is_double_buffered = !t.sends && memory_.can_spare(t.bytes) &&
+                                      queue_.waits_for_buffer(t.bytes_used(), produced_);
+      if (m.packed || !is_in_reach || is_double_buffered) {
         const bool again = t.sends && t.data == last_staged.data && t.bytes == last_staged.bytes &&
                            t.format == last_staged.format;
         Op op = staged(m, t.format, again ? last_stage : nullptr);
@@ -469,6 +476,7 @@ class Collective {
   ProcessGroup group_;
   int size_, me_;  // of the group
   int mates_;  // the ranks that act as one node; 1 if every rank sends to every other
+  int produced_ = -1;  // the order of the last op that writes what this call has sent
   Reduce reduce_;
   std::vector<Transfer> on_rail_;  // a phase that has been put off
 };
