@@ -60,6 +60,14 @@ def test_node_mates_bundle_an_all_to_all():
     assert verdict.verified, verdict.message
 
 
+def test_roots_that_take_turns_send_to_every_rank():
+    context = scheduled("reused_buffer", "3x1")
+    source = schedules_of(context)["reorder"]
+    assert "_chunks = 0;" in source
+    verdict = checked_on_few_sms(context, source)
+    assert verdict.verified, verdict.message
+
+
 def test_compression_composes_with_a_fused_gemm_and_a_kernel_beside_it():
     context = scheduled("ulysses", "3x1")
     source = with_knobs(schedules_of(context)["tile_fused"], compression="lossless", spare_sms=8)

@@ -61,6 +61,7 @@ def generate(
     backend = _backend(topology)
     is_full_node = backend == "hybrid" and topology.ranks_per_node > _FEW_MATES
     gemm_us, link_us = _estimates(graph)
+    gemms = sum(op.kind is OpKind.GEMM for op in graph.ops[0]) if graph else 0
     strategies = {}
     for schedule in schedules:
         low_latency = schedule is LOW_LATENCY
@@ -73,7 +74,7 @@ def generate(
             backend=backend,
             store_blocks=32 if is_full_node else 16,
             knobs=[
-                (knob.name, *_chunks(knob, schedule, backend, is_full_node))
+                (knob.name, *_chunks(knob, schedule, backend, is_full_node, gemms))
                 for knob in rewriter.knobs.values()
             ],
             types=[*reduced_types(workload, list(mentions_in(program))), *kinds],
@@ -105,7 +106,7 @@ def _estimates(graph: StepGraph | None) -> tuple[int, int]:
 
 
 def _chunks(
-    knob: ChunkKnob, schedule: ScheduleKind, backend: str, is_full_node: bool
+    knob: ChunkKnob, schedule: ScheduleKind, backend: str, is_full_node: bool, gemms: int
 ) -> tuple[int, tuple[int, ...]]:
     """The number to start from, and those worth trying."""
     calls = [op.collective for op in knob.ops if op.collective]
@@ -117,6 +118,9 @@ def _chunks(
     may_bundle = backend == "hybrid" and {c.function for c in calls} == {"ncclAlltoAll"}
     if may_bundle and all(c.bytes <= _BUNDLED_BYTES for c in calls):
         return 0, (0, 1)
+    is_broadcast = {c.function for c in calls} in ({"ncclBroadcast"}, {"ncclBcast"})
+    if is_broadcast and 2 < calls[0].ranks == len({c.peer for c in calls}):  # all take turns
+        return 0, (0, 1) if schedule.cut == "none" else (0, *_CHUNKS[:3])
     if schedule.cut == "none":
         return 1, (1,)
     most = _CHUNKS[-1]
@@ -125,7 +129,9 @@ def _chunks(
         largest = max(c.bytes // (c.ranks if c.function in sliced else 1) for c in calls)
         most = max(2, 4 * largest // _LEAST_CHUNK_BYTES)
     allowed = tuple(chunks for chunks in _CHUNKS if chunks <= most)
-    wanted = min(schedule.chunks, most // 4 if calls else most, 4 if backend == "hybrid" else most)
+    wanted = min(schedule.chunks, most // 4 if calls else most)
+    if backend == "hybrid" or gemms > 1:  # each chunk then takes many messages, or many launches
+        wanted = min(wanted, 4)
     if is_full_node:  # there is a message for each node-mate and each node already
         is_hierarchical = bool(calls) and all(c.function in _HIERARCHICAL for c in calls)
         wanted = min(2, schedule.chunks) if is_hierarchical else 1

@@ -309,10 +309,13 @@ class Schedule {
     });
   }
 
+  // With no chunks, the root sends to every rank itself. No rank then waits to pass anything on,
+  // and where the ranks take turns as the root, no link carries more.
   ncclResult_t broadcast(int chunks, const void* send, void* recv, size_t count,
                          ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t) {
-    return collective(chunks, count, type, comm,
-                      [&](auto& call, size_t bytes) { call.broadcast(send, recv, bytes, root); });
+    return collective(chunks ? chunks : 1, count, type, comm, [&](auto& call, size_t bytes) {
+      call.broadcast(send, recv, bytes, root, !chunks);
+    });
   }
 
   ncclResult_t bcast(int chunks, void* buffer, size_t count, ncclDataType_t type, int root,

@@ -181,9 +181,16 @@ class Collective {
     phase(transfers);
   }
 
-  // Along a chain, so that each link carries the bytes once.
-  void broadcast(const void* source, void* target, size_t bytes, int root) {
+  // Along a chain, so that each link carries the bytes once; or else from the root to each rank.
+  void broadcast(const void* source, void* target, size_t bytes, int root, bool is_direct) {
     if (keeps_to_rails()) return broadcast_on_rails(source, target, bytes, checked(root));
+    if (is_direct) {
+      std::vector<Transfer> transfers{transfer(false, root, target, bytes)};
+      for (int step = 1; me_ == root && step <= size_; ++step) {
+        transfers.push_back(transfer(true, (me_ + step) % size_, source, bytes));
+      }
+      return phase(transfers);
+    }
     const int next = (me_ + 1) % size_;
     if (me_ != checked(root)) phase({transfer(false, (me_ + size_ - 1) % size_, target, bytes)});
     if (next != root) phase({transfer(true, next, me_ == root ? source : target, bytes)});
