@@ -22,6 +22,7 @@ SAME_ARGUMENTS = GEMMS | {
     nccl.GROUP_START: "group_start",
     nccl.GROUP_END: "group_end",
     "cudaMemcpyAsync": "memcpy_async",
+    "cudaMemcpy2DAsync": "memcpy_2d_async",
     "cudaMemsetAsync": "memset_async",
     "cudaEventSynchronize": "event_synchronize",
     "cudaMalloc": "malloc",

@@ -191,7 +191,7 @@ def footprint_code(
 
     accesses = [*whole, *(a for split in splits for a in split.accesses)]
     pointers = {access.pointer for access in accesses}
-    used = set(re.findall(r"(?<![.\w])\w+", " ".join(lines)))
+    used = set(re.findall(r'(?<![.\w"])\w+', " ".join(lines)))
     parameters = [
         f"const void* {name}" if i in pointers else f"int64_t {name}" if name in used else "auto"
         for i, name in enumerate(names)

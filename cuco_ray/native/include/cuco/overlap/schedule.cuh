@@ -140,11 +140,24 @@ class Schedule {
 
   cudaError_t memcpy_async(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                            cudaStream_t = nullptr) {
-    const bool on_device = kind == cudaMemcpyDeviceToDevice ||
-                           (memory_.allocation_of(to) && memory_.allocation_of(from));
-    if (!on_device)
+    if (!is_on_device(to, from, kind))
       return in_order(0, [&] { return cudaMemcpyAsync(to, from, bytes, kind, r_->stream); });
     if (bytes) enqueue([&] { queue_.add(overlap::copy_op(to, from, bytes, 16)); });
+    return cudaSuccess;
+  }
+
+  cudaError_t memcpy_2d_async(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t rows, cudaMemcpyKind kind,
+                              cudaStream_t = nullptr) {
+    if (!is_on_device(to, from, kind) || width > std::min(to_pitch, from_pitch)) {
+      return in_order(0, [&] {
+        return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, rows, kind, r_->stream);
+      });
+    }
+    if (width && rows) {
+      enqueue(
+          [&] { queue_.add(overlap::copy_rows_op(to, to_pitch, from, from_pitch, width, rows)); });
+    }
     return cudaSuccess;
   }
 
@@ -359,6 +372,11 @@ class Schedule {
     if constexpr (kLowLatency) {
       if (sum_.bytes) overlap::launch_alone(std::exchange(sum_, {}), *r_);
     }
+  }
+
+  bool is_on_device(const void* to, const void* from, cudaMemcpyKind kind) const {
+    return kind == cudaMemcpyDeviceToDevice ||
+           (memory_.allocation_of(to) && memory_.allocation_of(from));
   }
 
   void fork(int streams) {

@@ -35,6 +35,23 @@ inline Op copy_op(void* to, const void* from, size_t bytes, size_t grain) {
                   });
 }
 
+// `rows` runs of `width` bytes, each end with its own pitch.
+inline Op copy_rows_op(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                       size_t rows) {
+  const auto by_row = [=](const void* data, int64_t pitch, bool writes) -> Access {
+    const int64_t begin = address(data), bytes = width;
+    return {begin, pitch, bytes, 0, begin + int64_t(rows - 1) * pitch + bytes, writes};
+  };
+  Op op = bytewise(rows, 1, {by_row(to, to_pitch, true), by_row(from, from_pitch, false)},
+                   [=](size_t first, size_t count, cudaStream_t stream) {
+                     cudaMemcpy2DAsync((char*)to + first * to_pitch, to_pitch,
+                                       (const char*)from + first * from_pitch, from_pitch, width,
+                                       count, cudaMemcpyDeviceToDevice, stream);
+                   });
+  op.work *= width;
+  return op;
+}
+
 // `result` becomes `own` combined with `count` addends, in their order.
 struct Reduction {
   char* result;
