@@ -48,7 +48,7 @@ class ImpliedShapes:
                 continue
             sizes = self._space.ranges[name]
             steps = limit // sizes.step
-            lowered = {**dims, name: (steps - (steps % 2 == 0)) * sizes.step}
+            lowered = self._space.resized(dims, {name: (steps - (steps % 2 == 0)) * sizes.step})
             if lowered[name] in sizes and self._is_legal(lowered, base):
                 dims = lowered
         return dims

@@ -113,8 +113,8 @@ def stretched_shapes(workload: Workload) -> list[Dims]:
         (workload.sim_dims, *workload.check_dims), key=lambda dims: -space.bytes_at(dims)
     )
     for name, size in workload.dims.items():
-        if size > max(dims[name] for dims in small):
-            stretched = (s for s in ({**dims, name: size} for dims in small) if space.allows(s))
+        if size > max(dims[name] for dims in small) and name not in space.derived:
+            stretched = filter(space.allows, (space.resized(dims, {name: size}) for dims in small))
             fitting = (
                 s for s in stretched if _is_affordable(workload, s, _MOST_STRETCHED_ELEMENTS)
             )
@@ -128,8 +128,9 @@ def ragged_shapes(workload: Workload) -> list[Dims]:
     small = sorted((workload.sim_dims, *workload.check_dims), key=space.bytes_at)
     found: list[Dims] = []
     for name, size in workload.dims.items():
-        if size > (largest := max(dims[name] for dims in small)):
-            ragged = (implied.ragged({**dims, name: size}, [(name, size - 1)]) for dims in small)
+        if size > (largest := max(dims[name] for dims in small)) and name not in space.derived:
+            stretched = (space.resized(dims, {name: size}) for dims in small)
+            ragged = (implied.ragged(dims, [(name, size - 1)]) for dims in stretched)
             new = (dims for dims in ragged if largest < dims[name] < size)
             found += [s for s in new if _is_affordable(workload, s, _MOST_STRETCHED_ELEMENTS)][:1]
     return found

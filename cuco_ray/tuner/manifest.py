@@ -76,7 +76,8 @@ class RunManifest:
 
 
 def _of(workload: Workload) -> str:
-    return hashlib.sha256(ascii(_stated(workload.as_written())).encode()).hexdigest()
+    written = replace(workload.as_written(), formulas=())  # they only explain the shapes
+    return hashlib.sha256(ascii(_stated(written)).encode()).hexdigest()
 
 
 def _stated(value: object) -> object:

@@ -98,6 +98,7 @@ def _load(folder: Path, topology: Topology, dims_overrides: Mapping[str, int]) -
         require=tuple(rule.text() for rule in keys["require"].items()) if "require" in keys else (),
         omitted=_omitted(keys),
         groups=groups,
+        formulas=shapes.formulas(every_shape),
     )
 
 

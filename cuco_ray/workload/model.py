@@ -116,6 +116,8 @@ class Workload:
     # Which of DERIVABLE workload.yaml leaves out. Their values are defaults, or were derived.
     omitted: tuple[str, ...] = ()
     groups: tuple[GroupLayout, ...] = ()
+    # Dims that follow from others at every listed shape, and how, in the order of evaluation.
+    formulas: tuple[tuple[str, str], ...] = ()
 
     @property
     def allows_loss(self) -> bool:
@@ -124,6 +126,13 @@ class Workload:
 
     def bytes_at(self, dims: Dims) -> int:
         return sum(buffer.bytes_at(dims) for buffer in self.buffers)
+
+    def resized(self, dims: Dims, sizes: Mapping[str, int]) -> Dims:
+        """`dims` with these sizes, and with what follows from them. May raise ExpressionError."""
+        found = {**dims, **sizes}
+        for name, formula in self.formulas:
+            found[name] = evaluate(formula, found)
+        return found
 
     def as_written(self) -> "Workload":
         """Without what was derived from its recorded step."""

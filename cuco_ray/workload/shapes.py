@@ -1,16 +1,18 @@
 """The sizes in workload.yaml: the timed shape, and the variants of it that are checked."""
 
 import keyword
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from cuco_ray.errors import UserError
 from cuco_ray.topology import Topology
 from cuco_ray.util.suggest import suggest
 from cuco_ray.util.yaml_file import YamlNode
-from cuco_ray.workload.expressions import ExpressionError, evaluate
+from cuco_ray.workload.expressions import ExpressionError, evaluate, names_in
 from cuco_ray.workload.model import Dims
 
 MAX_DIM = 2**63 - 1  # Rank::dim returns an int64_t
+_EQUATION = re.compile(r"\s*(\w+)\s*==\s*(.+)")
 
 
 def size(value: YamlNode, dims: Dims, least: int = 0) -> int:
@@ -25,6 +27,13 @@ def size(value: YamlNode, dims: Dims, least: int = 0) -> int:
 
 def _at(dims: Dims) -> str:
     return " at " + ", ".join(f"{name}={value}" for name, value in dims.items()) if dims else ""
+
+
+def _holds(name: str, formula: str, dims: Dims) -> bool:
+    try:
+        return evaluate(formula, dims) == dims[name]
+    except ExpressionError:
+        return False
 
 
 class Shapes:
@@ -64,6 +73,20 @@ class Shapes:
     def variant(self, entry: YamlNode) -> Dims:
         """What the entry leaves out is as in `dims`. Its buffers may be empty."""
         return self._resolve(entry.mapping(self._declared), least_extent=0)
+
+    def formulas(self, listed: Sequence[Dims]) -> tuple[tuple[str, str], ...]:
+        """From a dim's own expression, or from a requirement such as `slots == 2 * tokens`."""
+        rules = (_EQUATION.fullmatch(rule.text()) for rule in self._requirements)
+        required = {rule[1]: rule[2] for rule in rules if rule}
+        found, earlier = [], set[str]()
+        for name, declared in self._declared.items():
+            for formula in (declared.text(), required.get(name, "0")):
+                used = names_in(formula) - self._given.keys()
+                if used and used <= earlier and all(_holds(name, formula, d) for d in listed):
+                    found.append((name, formula))
+                    break
+            earlier.add(name)
+        return tuple(found)
 
     def _resolve(self, own: Mapping[str, YamlNode], least_extent: int) -> Dims:
         dims = dict(self._given)

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from cuco_ray.judge import LocalJudge
+from cuco_ray.judge.implied_shapes import ImpliedShapes
+from cuco_ray.judge.large_shapes import ragged_shapes, stretched_shapes
 from cuco_ray.judge.recording import record_step, with_derived_defaults
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.search import SearchSettings
@@ -103,3 +105,19 @@ def test_late_turns_of_a_loop_cost_what_the_first_does():
     dims = {**layers.dims, "tokens": 6, "shard": 10}
     assert evaluate(cost.flops, dims) == 4 * 2 * 6 * 10 * 20
     assert evaluate(cost.link_bytes, dims) == 4 * 10 * 20 * 2
+
+
+def test_made_up_shapes_keep_the_formulas_between_dims():
+    written = load_workload(FOLDER.parents[1] / "schedules/steps/packed_heads", TOPOLOGY)
+    workload = with_derived_defaults(written, TOPOLOGY)
+    implied = ImpliedShapes(workload).below(workload.dims)
+    large = [*stretched_shapes(workload), *ragged_shapes(workload)]
+    assert any(dims["heads"] != 24 for dims in implied)
+    assert any(dims["head_dim"] == 128 for dims in large)
+    for dims in (workload.sim_dims, *implied, *large):
+        assert dims["width"] == 2 * dims["share"] == 2 * dims["heads"] * dims["head_dim"]
+    dims = workload.resized(workload.dims, {"tokens": 5, "heads": 3, "head_dim": 7})
+    assert evaluate(workload.cost.link_bytes, dims) == 5 * 3 * 7 * 2
+    assert RunManifest.gather(FOLDER, replace(written, formulas=()), SearchSettings()).is_of(
+        written
+    )

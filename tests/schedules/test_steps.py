@@ -84,6 +84,7 @@ def test_compression_composes_with_a_fused_gemm_and_a_kernel_beside_it():
         ("gemm_ar_norm", "3x1", "tile_fused"),
         ("batched_chain", "2x1", "pipeline"),
         ("reused_buffer", "2x1", "reorder"),
+        ("packed_heads", "2x1", "tile_fused"),
     ],
 )
 def test_a_schedule_hides_most_of_what_can_be_hidden(step, layout, schedule):

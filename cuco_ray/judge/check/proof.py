@@ -18,6 +18,7 @@ from cuco_ray.judge.check.compare import is_exact, measure, rms
 from cuco_ray.judge.check.diagnosis import POISON
 from cuco_ray.judge.check.reference import PerRank
 from cuco_ray.judge.check.scales import local_scales
+from cuco_ray.judge.check.schedule import describe_dims
 from cuco_ray.judge.check.truth import RankOutput
 from cuco_ray.judge.check.values import InputDistribution
 from cuco_ray.judge.runner.harness import GUARD_BYTES
@@ -117,8 +118,9 @@ class DiscriminationProof:
             if self._anywhere(any((xp.isnan(a) & (xp.abs(b) > 0)).any() for a, b in pairs)):
                 raise UserError(
                     f"host.cu computes output '{name}' from what an output or scratch buffer held "
-                    "before the step. That is poison, so the result is NaN and cannot be checked. "
-                    "A buffer that the step adds to needs the role inout."
+                    f"before the step, at {describe_dims(round.dims)}. That is poison, so the "
+                    "result is NaN and cannot be checked. A buffer that the step adds to needs the "
+                    "role inout. If the step is not meant for that shape, say so in `require`."
                 )
 
     def _require_visible_update(self, buffer: Buffer, sample: BaselineRound) -> None:

@@ -29,7 +29,7 @@ def total_expression(
     ranks: dict[int, dict[str, Fraction]] = defaultdict(lambda: defaultdict(Fraction))
     totals: dict[int, float] = defaultdict(float)
     for op in timed.ops:
-        growth = growth_of(traces, op["place"], measure)
+        growth = growth_of(traces, op["place"], measure, space.derived)
         if amount := round(growth.at(dims) if op.get("stopped") else measure(op)):
             factors = [name for name, power in growth.powers.items() for _ in range(power)]
             if length := _flat_length(space, traces, op, measure):
@@ -84,7 +84,7 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
     gemms.sort(key=lambda op: -op["m"] * op["n"] * op["k"] * op["batches"])
     settled: set[str] = set()
     for op, edge in ((op, edge) for op in gemms for edge in ("m", "n", "batches")):
-        powers = growth_of(traces, op["place"], itemgetter(edge)).powers
+        powers = growth_of(traces, op["place"], itemgetter(edge), space.derived).powers
         free = [name for name in powers if name not in settled and name in space.ranges]
         while edge != "batches" and _shrinkage(full, dims, powers) * 1.5 < _TILE_SHRINK:
             if not (smaller := _halve_one(space, dims, free, least=1)):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,12 +42,17 @@ def _observations(
 
 
 def growth_of(
-    traces: Sequence[Trace], place: Place, measure: Callable[[RawOp], float]
+    traces: Sequence[Trace],
+    place: Place,
+    measure: Callable[[RawOp], float],
+    derived: Container[str],
 ) -> ScalingLaw:
+    """The law leaves out the `derived` dims, which only repeat what the others say."""
     seen = _observations(traces, place, measure)
     if not seen:
         return ScalingLaw({}, {}, 0)
     names = [name for name in seen[0][0] if all(dims[name] > 0 for dims, _ in seen)]
+    names = [name for name in names if name not in derived]
     sizes = np.log([[dims[name] for name in names] for dims, _ in seen])
     amounts = np.log([amount for _, amount in seen])
     largest = int(amounts.argmax())

@@ -17,7 +17,7 @@ def resizing_trials(traces: Sequence[Trace], run: Callable[[Probe], Trace]) -> l
     found = []
     for kernel in sorted({op["kernel"] for t in traces for op in t.ops if "kernel" in op}):
         using = [trace for trace in traces if _launches(trace, kernel)]
-        using.sort(key=lambda t: -max(op["bytes"] for op in _launches(t, kernel)))
+        using.sort(key=lambda t: max(map(_size, _launches(t, kernel))), reverse=True)
         largest, second = using[0], using[len(using) > 1]
         launches = _launches(largest, kernel)
         if any(op["flops"] or _has_atomics(largest, op) for op in launches):
@@ -98,6 +98,11 @@ def _observations(launches: Sequence[tuple[Trace, RawOp]]) -> Iterator[ObservedL
 
 def _launches(trace: Trace, kernel: int) -> list[RawOp]:
     return [op for op in trace.ops if op.get("kernel") == kernel]
+
+
+def _size(launch: RawOp) -> tuple[bool, int]:
+    """Any kernel that needs but one block seems to take a grid of any size."""
+    return launch["grid"][0] > 1, launch["bytes"]
 
 
 def _outputs(trace: Trace, kernel: int) -> list[int]:

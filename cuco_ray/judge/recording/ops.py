@@ -1,14 +1,15 @@
 """The step graph, from the trace at the timed shape."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from cuco_ray import ir
 from cuco_ray.ir import ByteRange, CallSite, KernelFootprint, Op, OpKind
 from cuco_ray.ir.fitting import variables_of
 from cuco_ray.judge.recording.accesses import accesses_of, accesses_per_ms
-from cuco_ray.judge.recording.growth import flops_of, growth_of
+from cuco_ray.judge.recording.growth import Place, flops_of, growth_of
 from cuco_ray.judge.recording.trace import RawOp, Trace, matrices_of, vectors_of
 from cuco_ray.judge.runner.sim_profile import read_profile
 from cuco_ray.topology import Topology
@@ -119,7 +120,7 @@ class GraphBuilder:
         if raw.get("measured_alone"):
             op = replace(op, ms=max(op.ms, op.bytes / self._bytes_per_ms))
         elif raw["stopped"]:  # its sample says too little, so smaller shapes stand in
-            size = growth_of(self._complete, raw["place"], lambda each: each["bytes"]).at(dims)
+            size = self._extrapolated(raw["place"], itemgetter("bytes"))
             if flops := self._flops(raw, rank):
                 size = 0  # the simulator's small tiles load far more than the GPU's
             ms = max(size / self._bytes_per_ms, flops / self._flops_per_ms)
@@ -137,11 +138,15 @@ class GraphBuilder:
         )
         return replace(op, launch=launch, reads=reads, writes=writes)
 
+    def _extrapolated(self, place: Place, measure: Callable[[RawOp], float]) -> float:
+        workload = self._workload
+        return growth_of(self._complete, place, measure, dict(workload.formulas)).at(workload.dims)
+
     def _flops(self, raw: RawOp, rank: Sequence[RawOp]) -> float:
         """A declared cost is better than the estimates, which then only share it out."""
         dims, declared = self._workload.dims, self._workload.cost.flops
         stopped = [each["place"] for each in rank if each.get("stopped")]
-        guesses = {place: growth_of(self._complete, place, flops_of).at(dims) for place in stopped}
+        guesses = {place: self._extrapolated(place, flops_of) for place in stopped}
         own = guesses[raw["place"]]
         if not declared or not own:
             return own

@@ -169,7 +169,11 @@ def _integer_inputs(workload: Workload, rng: np.random.Generator, dims: Dims) ->
         raise UserError(f"reference.py: {error!r}") from error
 
     def values(rank: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Any:
-        return np.reshape(rank[name], shape) if name in rank else rng.integers(0, 100, shape)
+        if name not in rank:
+            return rng.integers(0, 100, shape)
+        if (size := np.size(rank[name])) != math.prod(shape):
+            raise UserError(f"reference.py: make_inputs gives '{name}' {size} values, not {shape}")
+        return np.reshape(rank[name], shape)
 
     return [
         {b.name: codec.encode(np, values(rank, b.name, b.shape_at(dims)), b.dtype) for b in wanted}

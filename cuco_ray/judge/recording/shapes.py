@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from cuco_ray.workload import Dims, Workload
 from cuco_ray.workload.expressions import ExpressionError, evaluate, names_in
@@ -16,14 +16,27 @@ class ShapeSpace:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         listed = [workload.dims, workload.sim_dims, *workload.check_dims, *workload.extra_dims]
-        self.listed = listed
+        self.listed, self.derived = listed, dict(workload.formulas)
         self.sums = [size for buffer in workload.buffers for size in buffer.shape if "+" in size]
         values = {name: [dims[name] for dims in listed] for name in workload.dims}
         self.ranges = {
             name: range(min(sizes), max(sizes) + 1, math.gcd(*sizes))
             for name, sizes in values.items()
-            if min(sizes) < max(sizes)
+            if min(sizes) < max(sizes) and name not in self.derived
         }
+
+    def resized(self, dims: Dims, sizes: Mapping[str, int]) -> Dims:
+        """Unchanged where a derived dim would have no value."""
+        try:
+            found = self._workload.resized(dims, sizes)
+        except ExpressionError:
+            return dims
+        return found if min(found.values()) >= 0 else dims
+
+    def roomier(self, dims: Dims) -> list[Dims]:
+        """Each derived dim beyond its formula, as the caller of an export may give a capacity."""
+        steps = {name: math.gcd(*(each[name] for each in self.listed)) for name in self.derived}
+        return list(filter(self.allows, ({**dims, n: dims[n] + step} for n, step in steps.items())))
 
     def allows(self, dims: Dims) -> bool:
         workload = self._workload
@@ -45,7 +58,7 @@ class ShapeSpace:
         rules = [names_in(rule) & self.ranges.keys() for rule in self._workload.require]
         tied = {name}.union(*(names for names in rules if name in names))
         for names in ({name}, tied):
-            smaller = {**dims, **{each: self.nearest(each, dims[each] / 2) for each in names}}
+            smaller = self.resized(dims, {n: self.nearest(n, dims[n] / 2) for n in names})
             if smaller[name] < dims[name] and self.allows(smaller):
                 return smaller
         return None
@@ -65,7 +78,7 @@ class ShapeSpace:
         return self._drawn(count, lambda name, rng: dims[name] * rng.uniform(0.55, 1))
 
     def _with_edge(self, edge: float) -> Dims:
-        return {**self._workload.dims, **{name: self.nearest(name, edge) for name in self.ranges}}
+        return self.resized(self._workload.dims, {n: self.nearest(n, edge) for n in self.ranges})
 
     def _largest(self, dims: Dims) -> int:
         try:
@@ -78,7 +91,8 @@ class ShapeSpace:
 
         def draws() -> Iterator[Dims]:
             for _ in range(_TRIES):
-                yield {**workload.dims, **{n: self.nearest(n, size(n, rng)) for n in self.ranges}}
+                sizes = {name: self.nearest(name, size(name, rng)) for name in self.ranges}
+                yield self.resized(workload.dims, sizes)
 
         found: list[Dims] = []
         for dims in draws():

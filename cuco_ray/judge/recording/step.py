@@ -12,7 +12,7 @@ from cuco_ray.build.cache import cached, digest
 from cuco_ray.build.toolchain import RECORDED, ToolError, naming
 from cuco_ray.errors import UserError
 from cuco_ray.judge.check.schedule import describe_dims
-from cuco_ray.judge.recording import accesses, estimates, kernels
+from cuco_ray.judge.recording import accesses, coverage, estimates, kernels
 from cuco_ray.judge.recording.growth import flops_of
 from cuco_ray.judge.recording.ops import GraphBuilder, received_bytes
 from cuco_ray.judge.recording.prober import Prober, probing, sampled_trace
@@ -97,7 +97,8 @@ def _record(
 ) -> StepRecording:
     space = ShapeSpace(workload)
     plain = [_required(run(Probe(dims))) for dims in workload.check_dims]
-    plain += _succeeded([run(Probe(dims)) for dims in _quick_shapes(space, run)])
+    small = _quick_shapes(space, run)
+    plain += _succeeded([run(Probe(dims)) for dims in small])
 
     # Addresses and sizes that differ from the plain run's follow the data or the blocks' order.
     again, follows_data = [], False
@@ -110,9 +111,15 @@ def _record(
     extra = _succeeded([sampled_trace(run, dims) for dims in workload.extra_dims])
     large = _succeeded([run(Probe(dims, sampled=True)) for dims in space.large(_LARGE_SHAPES)])
     sized = [*plain, timed, *extra, *large]
-    resized = kernels.resizing_trials(plain, run)
+    longer = []
+    if short := coverage.short_axes(plain, timed):
+        add_sites(sized, library, workload.own_code)
+        shapes = coverage.lengthened(space, short, sized, small)
+        longer = _succeeded([run(Probe(d)) for d in shapes if _work_at(run, d) <= _MOST_WORK])
+    resized = kernels.resizing_trials([*plain, *longer], run)
     resized += _succeeded([run(probe) for probe in kernels.regridded(large, resized)])
-    everything = [*sized, *again, *resized]
+    roomy = _succeeded([run(Probe(dims)) for dims in space.roomier(plain[-1].probe.dims)])
+    everything = [*sized, *again, *resized, *longer, *roomy]
     lone = accesses.lone_blocks(run, timed)
     add_sites([*everything, *lone], library, workload.own_code)
     footprints = kernels.footprints(everything)
