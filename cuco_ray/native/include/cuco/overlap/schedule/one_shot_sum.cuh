@@ -57,8 +57,9 @@ struct OneShotSum {
       detail::with_format(format, [&](auto* type) {
         using T = std::remove_pointer_t<decltype(type)>;
         if constexpr (sizeof(T) > 1) {
-          for (unsigned word = first; word < end; word += threads) send<T>(word, parities);
-          for (unsigned word = first; word < end; word += threads) add<T>(word, parities);
+          const unsigned step = kDepth * threads;
+          for (unsigned at = first; at < end; at += step) send<T>({at, threads, end}, parities);
+          for (unsigned at = first; at < end; at += step) add<T>({at, threads, end}, parities);
         }
       });
     }
@@ -73,6 +74,20 @@ struct OneShotSum {
 
  private:
   static constexpr uint64_t kFlag = uint64_t(1) << 32;
+
+  // A thread asks for so many words before it needs any, since each takes a trip to L2.
+  static constexpr int kDepth = 4;
+  struct Words {
+    unsigned first, stride, end;
+
+    template <typename Visit>
+    __device__ void each(Visit visit) const {
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        if (first + i * stride < end) visit(i, first + i * stride);
+      }
+    }
+  };
 
   template <typename T>
   struct Values {
@@ -93,7 +108,7 @@ struct OneShotSum {
 
   // By element, since only elements are sure to be aligned.
   template <typename T>
-  __device__ uint64_t own(unsigned word) const {
+  __device__ unsigned own(unsigned word) const {
     Values<T> values{};
 #pragma unroll
     for (int v = 0; v < values.kCount; ++v) {
@@ -102,51 +117,61 @@ struct OneShotSum {
     }
     unsigned bits;
     memcpy(&bits, &values, 4);
-    return kFlag | bits;
+    return bits;
   }
 
   template <typename T>
-  __device__ void send(unsigned word, uint64_t parities) const {
-    const uint64_t packet = own<T>(word);
+  __device__ void send(Words words, uint64_t parities) const {
+    unsigned bits[kDepth];
+    words.each([&](int i, unsigned word) { bits[i] = own<T>(word); });
     for (int step = 1; step < group.size; ++step) {
-      inbox(group.rank, (group.rank + step) % group.size, parities)[word] = packet;
+      volatile uint64_t* const to = inbox(group.rank, (group.rank + step) % group.size, parities);
+      words.each([&](int i, unsigned word) { to[word] = kFlag | bits[i]; });
     }
   }
 
+  __device__ void receive(Words words, int member, uint64_t parities,
+                          unsigned (&bits)[kDepth]) const {
+    volatile uint64_t* const from = inbox(member, group.rank, parities);
+    const auto have_come = [&] {
+      uint64_t flags = kFlag;
+      words.each([&](int i, unsigned word) {
+        const uint64_t packet = from[word];
+        bits[i] = unsigned(packet), flags &= packet;
+      });
+      return flags >> 32;
+    };
+    wait_for(watch, Awaited::arrival, team_first + place_of(member), 1, have_come);
+    words.each([&](int, unsigned word) { from[word] = 0; });
+  }
+
   template <typename T>
-  __device__ void add(unsigned word, uint64_t parities) const {
-    uint64_t packets[kMostRanks];  // all are asked for before any is needed
+  __device__ void add(Words words, uint64_t parities) const {
+    constexpr int kCount = Values<T>::kCount;
+    float sums[kDepth][kCount];
+    for (int member = 0; member < group.size; ++member) {
+      unsigned bits[kDepth];
+      if (member == group.rank) {
+        words.each([&](int i, unsigned word) { bits[i] = own<T>(word); });
+      } else {
+        receive(words, member, parities, bits);
+      }
+      words.each([&](int i, unsigned) {
+        Values<T> values;
+        memcpy(static_cast<void*>(&values), &bits[i], 4);
 #pragma unroll
-    for (int member = 0; member < kMostRanks; ++member) {
-      if (member >= group.size) break;
-      packets[member] =
-          member == group.rank ? own<T>(word) : inbox(member, group.rank, parities)[word];
-    }
-    float sums[Values<T>::kCount];
-#pragma unroll
-    for (int member = 0; member < kMostRanks; ++member) {
-      if (member >= group.size) break;
-      uint64_t packet = packets[member];
-      if (member != group.rank) {
-        volatile uint64_t& slot = inbox(member, group.rank, parities)[word];
-        if (packet < kFlag) {
-          const auto read = [&] { return (packet = slot) >> 32; };
-          wait_for(watch, Awaited::arrival, team_first + place_of(member), 1, read);
+        for (int v = 0; v < kCount; ++v) {
+          sums[i][v] = member ? sums[i][v] + float(values.at[v]) : float(values.at[v]);
         }
-        slot = 0;
-      }
-      Values<T> values;
-      memcpy(static_cast<void*>(&values), &packet, 4);
-#pragma unroll
-      for (int v = 0; v < values.kCount; ++v) {
-        sums[v] = member ? sums[v] + float(values.at[v]) : float(values.at[v]);
-      }
+      });
     }
+    words.each([&](int i, unsigned word) {
 #pragma unroll
-    for (int v = 0; v < Values<T>::kCount; ++v) {
-      const unsigned at = 4 * word + v * sizeof(T);
-      if (at < bytes) *reinterpret_cast<T*>(result + at) = T(sums[v]);
-    }
+      for (int v = 0; v < kCount; ++v) {
+        const unsigned at = 4 * word + v * sizeof(T);
+        if (at < bytes) *reinterpret_cast<T*>(result + at) = T(sums[i][v]);
+      }
+    });
   }
 };
 
