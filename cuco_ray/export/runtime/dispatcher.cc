@@ -9,7 +9,7 @@
 namespace cuco::exported {
 namespace {
 
-constexpr double kLeastGain = 1.02;
+constexpr double kLeastGain = 1.05;  // a trial's few steps can be off by about as much
 constexpr double kTrialDeadlineS = 10;
 
 std::string figure(double value) {
