@@ -121,3 +121,19 @@ def test_made_up_shapes_keep_the_formulas_between_dims():
     assert RunManifest.gather(FOLDER, replace(written, formulas=()), SearchSettings()).is_of(
         written
     )
+
+
+def test_a_size_that_is_no_power_of_a_dim_is_timed_at_its_own_length(tmp_path):
+    (tmp_path / "workload.yaml").write_text(
+        "dims: {bits: 22}\ncheck_dims: [{bits: 1}, {bits: 9}]\nbuffers:\n"
+        "  x: {role: input, dtype: float32, shape: [2 ** bits]}\n"
+        "  y: {role: output, dtype: float32, shape: [world, 2 ** bits]}\n"
+    )
+    (tmp_path / "host.cu").write_text(
+        '#include <cuco/step.cuh>\nextern "C" void cuco_step(cuco::Rank& r) {\n'
+        '  ncclAllGather(r.buffer<float>("x"), r.buffer<float>("y"), 1 << r.dim("bits"),\n'
+        "                ncclFloat, r.comm, r.stream);\n}\n"
+    )
+    workload = with_derived_defaults(load_workload(tmp_path, TOPOLOGY), TOPOLOGY)
+    for dims in (workload.dims, workload.sim_dims):
+        assert evaluate(workload.cost.link_bytes, dims) == 4 << dims["bits"]

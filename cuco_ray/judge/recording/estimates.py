@@ -17,6 +17,7 @@ _TILE_SHRINK = 16  # CUCO_SIM_SHRINK
 _SHORT = 128  # such a dim shrinks last: it may count the blocks between a grid's edges
 _USUAL_BYTES, _MOST_BYTES = 256 << 10, 4 << 20  # of a rank's buffers at sim_dims
 _LEAST_SIZE = 16
+_MOST_MISFIT = 0.05  # of a cost at sim_dims
 _USEFUL_SHARE = 0.75  # of the work, that a halving may leave
 _MOST_EXCESS = 1.3  # of a dim's share of a flat buffer at sim_dims, over that at the timed shape
 
@@ -41,6 +42,36 @@ def total_expression(
         return "0"
     terms = ranks[max(totals, key=lambda rank: totals[rank])]
     return " + ".join(_term(factor, names) for names, factor in terms.items())
+
+
+def true_to_both(
+    expression: str, workload: Workload, small: Trace, measure: Callable[[RawOp], float]
+) -> str:
+    """The simulator scales its times by the expression's ratio between `small` and the timed shape.
+
+    Where no power law gives that, as for `2 ** qubits`, a line through both does. It follows the
+    buffer that grows most nearly as the amount.
+    """
+    totals: dict[int, float] = defaultdict(float)
+    for op in small.ops:
+        totals[op["rank"]] += measure(op)
+    few, many = round(max(totals.values(), default=0)), evaluate(expression, workload.dims)
+    if not 0 < few < many or abs(evaluate(expression, small.probe.dims) / few - 1) < _MOST_MISFIT:
+        return expression
+    sizes = (" * ".join(f"({extent})" for extent in b.shape) or "1" for b in workload.buffers)
+    ends = {
+        size: (evaluate(size, small.probe.dims), evaluate(size, workload.dims)) for size in sizes
+    }
+    misfits = {
+        size: abs(math.log(high / low * few / many))
+        for size, (low, high) in ends.items()
+        if 0 < low < high
+    }
+    if not misfits:
+        return expression
+    size = min(misfits, key=misfits.__getitem__)
+    low, high = ends[size]
+    return f"max(0, {few} + {many - few} * ({size} - {low}) / {high - low})"
 
 
 def _flat_length(
@@ -92,7 +123,7 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
             dims = smaller
         settled |= set(powers)
     for op in timed.ops:
-        if length := _flat_length(space, traces, op, _sent_bytes):
+        if length := _flat_length(space, traces, op, sent_bytes):
             dims = _in_proportion(space, length, full, dims, settled)
             settled |= names_in(length) if names_in(length) & settled else set()
     others = [name for name in space.ranges if name not in settled]
@@ -109,7 +140,7 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
     return dims
 
 
-def _sent_bytes(op: RawOp) -> float:
+def sent_bytes(op: RawOp) -> float:
     return float(op.get("link_bytes", 0) + op.get("node_bytes", 0))
 
 

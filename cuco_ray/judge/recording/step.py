@@ -18,7 +18,7 @@ from cuco_ray.judge.recording.ops import GraphBuilder, received_bytes
 from cuco_ray.judge.recording.prober import Prober, probing, sampled_trace
 from cuco_ray.judge.recording.shapes import ShapeSpace
 from cuco_ray.judge.recording.sites import add_sites
-from cuco_ray.judge.recording.trace import QUICK_WORK, Probe, Trace
+from cuco_ray.judge.recording.trace import QUICK_WORK, Probe, RawOp, Trace
 from cuco_ray.judge.runner.fork_server import ForkServer
 from cuco_ray.judge.runner.sim_profile import read_profile
 from cuco_ray.records import Rejection
@@ -127,18 +127,23 @@ def _record(
     builder = GraphBuilder(workload, topology, measured, plain, footprints)
     graph = builder.build(follows_data)
 
-    total = partial(estimates.total_expression, space, timed, sized)
-    cost = Cost(tables=estimates.tables(graph, workload))
-    if not follows_data:
-        link_bytes = total(lambda op: op.get("link_bytes", 0))
-        exchanged = total(lambda op: op.get("link_bytes", 0) + op.get("node_bytes", 0))
-        cost = Cost(total(flops_of), link_bytes, exchanged, cost.tables)
     sim_dims = estimates.simulated_shape(space, timed, sized) if derives_shape else None
     if sim_dims:
         sim_dims = estimates.lightened(space, sim_dims, partial(_work_at, run), _MOST_WORK)
     simulated = run(Probe(sim_dims)) if sim_dims else None
     if simulated and simulated.failure:
         sim_dims = simulated = None
+
+    def total(measure: Callable[[RawOp], float], is_scaled: bool = True) -> str:
+        found = estimates.total_expression(space, timed, sized, measure)
+        if is_scaled and simulated:
+            return estimates.true_to_both(found, workload, simulated, measure)
+        return found
+
+    cost = Cost(tables=estimates.tables(graph, workload))
+    if not follows_data:
+        link_bytes = total(lambda op: op.get("link_bytes", 0))
+        cost = Cost(total(flops_of, False), link_bytes, total(estimates.sent_bytes), cost.tables)
     if bound := accesses.bound_kernels(graph, measured, builder.accesses_per_ms):
         simulated = simulated or run(Probe(workload.sim_dims))
         cost = replace(cost, access_scales=accesses.access_scales(bound, simulated))
