@@ -8,6 +8,7 @@ from cuco_ray.ir import Gemm, Op, OpKind, StepGraph
 _COMPUTE = (OpKind.KERNEL, OpKind.GEMM, OpKind.COPY, OpKind.FILL)
 _TILE_TYPES = {"bfloat16": "cuco::bf16", "float16": "__half"}
 _BOUNDARY_SHARE = 0.25  # of what a kernel writes; if less is sent, it has an interior
+_NARROW = 64  # columns of a product
 _SPARE_SMS, _LIGHT_SHARE = 4, 0.15  # of the GEMM's time
 _SUMMED_TYPES, _ONE_SHOT_BYTES = ("float32", "float16", "bfloat16"), 512 << 10  # as in OneShotSum
 _WORTHWHILE_SHARE = 0.02  # of the step's time
@@ -171,6 +172,8 @@ def _cutting(op: Op, transfer: Op, is_producer: bool) -> Iterator[ScheduleKind]:
 def _fused_kind(gemm: Gemm) -> str | None:
     is_plain = gemm.batches == 1 and not gemm.accumulates and not gemm.b_transposed
     if not is_plain or gemm.a_type != gemm.c_type or gemm.a_type not in _TILE_TYPES:
+        return None
+    if 0 < gemm.m < _NARROW < gemm.n:  # most of each tile would be empty
         return None
     layout = "nk" if gemm.a_transposed else "kn"
     return f"cuco::Fuse<{_TILE_TYPES[gemm.a_type]}, cuco::Weights::{layout}>"

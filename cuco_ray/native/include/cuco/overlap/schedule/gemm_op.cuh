@@ -158,8 +158,10 @@ struct GemmCall {
         double(cdiv(sizes[kN], kTileRows)) * cdiv(sizes[kM], kTileCols) * sizes[kBatch] / sms;
     for (int cut = 0; cut < cuts; ++cut) {
       const int tile = cut == kM ? kTileCols : kTileRows;
-      const int grain = cut == kBatch ? 1 : sizes[cut] >= 4 * tile ? tile : cdiv(kTileRows, 8);
-      op.axes.push_back({sizes[cut], grain, accesses(cut), cut == kK ? 0 : sizes[cut] / waves});
+      const int fine = cut == kBatch ? 1 : cdiv(kTileRows, 8);
+      const int grain = cut != kBatch && sizes[cut] >= 4 * tile ? tile : fine;
+      op.axes.push_back(
+          {sizes[cut], grain, accesses(cut), cut == kK ? 0 : sizes[cut] / waves, fine});
     }
     return op;
   }

@@ -155,7 +155,7 @@ class TaskGraph {
       const int64_t finer = std::lcm(sections, axis.extent / axis.grain);
       if (finer && finer <= most_tasks()) sections = finer;
     }
-    return most_tasks() % sections ? sections : 1;
+    return sections;
   }
 
   void link(int from, int to) {
@@ -191,7 +191,7 @@ class TaskGraph {
       add({Task::Kind::compute, index, 0, 1, all}, earlier);
     } else {
       const Axis& axis = op.axes[axes[index]];
-      const int64_t sections = axis.extent % (sections_ * axis.grain) ? 1 : sections_;
+      const int64_t sections = axis.divides_into(sections_) ? sections_ : 1;
       const int64_t section = axis.extent / sections, most = most_tasks() / sections;
       const int64_t each = (section + most * axis.grain - 1) / (most * axis.grain) * axis.grain;
       for (int64_t at = 0, count; at < axis.extent; at += count) {

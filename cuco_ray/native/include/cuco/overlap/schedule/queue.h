@@ -16,6 +16,12 @@ struct Axis {
   int64_t grain;  // cuts fall on its multiples
   std::vector<Access> accesses;
   double wave = 0;  // how much of the extent fills the SMs once, if that is known
+  int64_t fine_grain = 0;  // if other cuts are right too, but leave a tile partly empty
+
+  bool divides_into(int64_t sections) const {
+    const bool is_long = fine_grain && extent >= 8 * sections * grain;
+    return extent % (sections * (is_long ? fine_grain : grain)) == 0;
+  }
 };
 
 // A part of an op, to launch.
