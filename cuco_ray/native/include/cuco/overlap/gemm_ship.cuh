@@ -23,6 +23,14 @@ __global__ void __launch_bounds__(Gemm::threads, 1)
   Gemm::run(problem, [&](auto crew, Tile tile) { parcels.ship(crew, tile, peer); });
 }
 
+// With the peers known at compile time, the epilogue is far shorter.
+template <typename D, typename Gemm>
+__global__ void __launch_bounds__(Gemm::threads, 1)
+    gemm_and_ship_to_all(const __grid_constant__ typename Gemm::Problem problem,
+                         const __grid_constant__ Parcels<D, Gemm> parcels) {
+  Gemm::run(problem, [&](auto crew, Tile tile) { parcels.ship(crew, tile, kEveryPeer); });
+}
+
 template <typename D, typename Gemm, typename Crew>
 __device__ __forceinline__ void share_tile(const Parcels<D, Gemm>& parcels, Crew crew,
                                            Address matrix, Tile tile) {
@@ -81,7 +89,9 @@ void gemm_ship_to_all(const Rank& r, const Parcels<D, Gemm>& parcels, const Memo
                                      detail::address_in(all, parcels.operands.c));
     }
   }
-  gemm_ship(r, parcels, kEveryPeer);
+  if (parcels.operands.m == 0) return;
+  launch_persistent<Gemm>(detail::gemm_and_ship_to_all<D, Gemm>, r.sm_count, r.stream,
+                          Gemm::problem(r, parcels.operands), parcels);
 }
 
 // Fills the same rows of the other ranks' slices, which have `slice` values each, on r.stream.
