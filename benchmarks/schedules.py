@@ -27,7 +27,7 @@ WORKLOADS = ("ag_gemm", "gemm_rs", "gemm_ar_norm", "ulysses")
 OF_THE_FLOOR = {200: 1.2, 400: 1.25}  # at most, by Gb/s, with one rank a node
 OF_THE_WAY = 0.6  # from host.cu to the floor, for any other case
 OF_THE_LEAST_BYTES = 1.05  # at most, with several ranks a node
-CHUNKS = (2, 4, 8, 16, 32)
+CHUNKS = (1, 2, 4, 8, 16, 32)
 SCHEMES = {
     "one chunk a rank (async-TP's scheme, re-implemented)": "chunk_per_rank.cu",
     "chunks with NCCL on a second stream (re-implemented)": "second_stream.cu",
