@@ -80,7 +80,8 @@ class Shapes:
         required = {rule[1]: rule[2] for rule in rules if rule}
         found, earlier = [], set[str]()
         for name, declared in self._declared.items():
-            for formula in (declared.text(), required.get(name, "0")):
+            own = "0" if name in self._overrides else declared.text()
+            for formula in (own, required.get(name, "0")):
                 used = names_in(formula) - self._given.keys()
                 if used and used <= earlier and all(_holds(name, formula, d) for d in listed):
                     found.append((name, formula))

@@ -131,6 +131,13 @@ def test_only_a_checked_shape_may_be_empty(load):
         load(rows=0)
 
 
+def test_a_dim_keeps_its_formula_only_if_every_shape_does(load):
+    rows = "  cols: 1000000\n"
+    assert load(rows, f"{rows}  half: rows / 2\n").formulas == (("half", "rows / 2"),)
+    assert load(rows, f"{rows}  half: rows /\n", half=3).formulas == ()
+    assert load("cols: 1000000", "cols: 2 * rows").formulas == ()
+
+
 def test_requirements_hold_for_the_topology_and_for_overrides(load):
     rule = "require: [rows % world == 0]"
     assert load("", rule, rows=6).dims["rows"] == 6
