@@ -200,11 +200,12 @@ def assess(case: Case, kind: str, found: ExportVerdict, targets: Targets) -> Non
         targets.check(name, figure, f"{MOST_OFF_THE_RUN:.0%}", abs(off) <= MOST_OFF_THE_RUN)
 
 
-def fallback_notice(found: ExportVerdict) -> str | None:
-    """What `create` says of a size at which host.cu then runs."""
-    sizes = [f"at tokens={size.dims['tokens']} " for size in found.sizes if size.program == HOST]
-    said = (line for line in found.report if "is not used" in line or "host.cu runs" in line)
-    return next((line for line in said if any(at in line for at in sizes)), None)
+def fallback_notice(case: Case, found: ExportVerdict) -> str | None:
+    """Why host.cu runs at the timed shape, if it does and `create` says so."""
+    programs = [size.program for size in found.sizes if size.dims == case.workload.dims]
+    at = f"at tokens={case.workload.dims['tokens']} "
+    said = (s for s in found.report if "is not used" in s or (at in s and "host.cu runs" in s))
+    return next(said, None) if programs == [HOST] else None
 
 
 def searched(scratch: Path) -> Iterator[Path]:
@@ -234,7 +235,7 @@ def main() -> None:
         for case, kind, found in judged(cases, targets):
             assess(case, kind, found, targets)
             if kind == "moved":
-                notices.append(fallback_notice(found))
+                notices.append(fallback_notice(case, found))
     if notices:
         notice = next(filter(None, notices), None)
         print()
