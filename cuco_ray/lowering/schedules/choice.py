@@ -103,11 +103,12 @@ def _overlapping(graph: StepGraph) -> list[ScheduleKind]:
             before, after = _tied(transfer, ops[:at][::-1]), _tied(transfer, ops[at + 1 :])
             for op in (op for op in ops if not op.is_lt_matmul):  # nothing moves across those
                 if op.kind in _COMPUTE and op.ms >= _WORTHWHILE_SHARE * graph.host_ms:
-                    tied = any(op is other for other in (*before, *after))
-                    if not tied or _only_holds_the_buffer(op, transfer, before):
+                    precedes = any(op is other for other in before)
+                    tied = precedes or any(op is other for other in after)
+                    if not tied or (precedes and _only_holds_the_buffer(op, transfer, before)):
                         found.add(REORDER)
                     if tied and _can_be_cut(op, graph):
-                        found.update(_cutting(op, transfer, any(op is other for other in before)))
+                        found.update(_cutting(op, transfer, precedes))
                     if op.gemm and tied and (kind := _fused_kind(op.gemm)):
                         kinds.add(kind)
     cuts = {schedule.cut for schedule in found}
@@ -146,7 +147,7 @@ def _only_holds_the_buffer(op: Op, transfer: Op, before: Sequence[Op]) -> bool:
     """The op reads what the transfer then overwrites, so a second buffer would untie the two."""
     holds = any(read.overlaps(part) for read in op.reads for part in transfer.writes)
     feeds = any(w.overlaps(part) for each in before for w in each.writes for part in transfer.reads)
-    return holds and not feeds and any(op is other for other in before)
+    return holds and not feeds
 
 
 def _can_be_cut(op: Op, graph: StepGraph) -> bool:
