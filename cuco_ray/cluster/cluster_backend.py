@@ -26,7 +26,7 @@ from cuco_ray.records import Verdict
 from cuco_ray.search import SearchSettings
 from cuco_ray.util.label_selector import LabelSelector
 from cuco_ray.worker.context import EvalContext, ToolchainInfo
-from cuco_ray.worker.evaluator import Evaluate, EvaluatorAt
+from cuco_ray.worker.evaluator import Depth, Evaluate, EvaluatorAt
 from cuco_ray.workload import Dims
 
 T = TypeVar("T")
@@ -131,7 +131,11 @@ class ClusterBackend:
         @contextmanager
         def at(dims: Dims) -> Iterator[tuple[Verdict, Evaluate]]:
             with self.open_judge(context.at(dims), preflight) as remote:
-                yield remote.calibration.baseline, remote.judge
+
+                def evaluate(source: str, depth: Depth) -> Verdict:
+                    return remote.judge(source, confirm=depth is Depth.CONFIRM)
+
+                yield remote.calibration.baseline, evaluate
 
         yield at
 

@@ -218,6 +218,16 @@ class Judge:
         return host
 
     @passing_on_gather_errors()
+    def skim(self, build: Build, seed: int) -> Verdict:
+        """See MultiShapeRunner.skim."""
+        self._require_healthy()
+        try:
+            verdict: Verdict = self._call("skim", build, seed, self._mode)
+        except RunnerLost as lost:
+            return self._verdict_of(lost)
+        return verdict
+
+    @passing_on_gather_errors()
     def sweep(
         self, build: Build, seed: int, shapes: Sequence[Dims], inner: Sequence[Build]
     ) -> list[Verdict]:
@@ -228,7 +238,7 @@ class Judge:
         try:
             return list(self._call("sweep", build, seed, shapes, inner, mode))
         except RunnerLost as lost:
-            return [Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)]
+            return [self._verdict_of(lost)]
 
     def _at_its_best(self, host: Verdict, mode: LaunchMode | None) -> Verdict:
         """host.cu's plain verdict, with the run's launch mode and its times in that mode."""
@@ -255,7 +265,7 @@ class Judge:
         try:
             return self._try(build, seed, *arguments)
         except RunnerLost as lost:
-            verdict = Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)
+            verdict = self._verdict_of(lost)
             if self._topology.rails_only and not self._topology.simulated:
                 verdict = replace(verdict, message=f"{lost.message}\n{_ON_RAILS}")
             if not self._may_be_a_stall(lost):
@@ -264,6 +274,9 @@ class Judge:
             again = self._try(build, seed, *arguments)
             return replace(again, message="; ".join(filter(None, [again.message, _STALLED])))
         return verdict
+
+    def _verdict_of(self, lost: RunnerLost) -> Verdict:
+        return Verdict(lost.status, lost.stage, self._topology.simulated, lost.message)
 
     def _try(self, build: Build, seed: int, *arguments: object) -> Verdict:
         self._require_healthy()

@@ -79,6 +79,11 @@ class LocalJudge:
         """For sources that will be judged one by one."""
         self._compiler.prebuild([self._workload.host, *sources])
 
+    def warm_up(self) -> None:
+        """Does now what the first verdict would wait for. That verdict raises any error."""
+        with suppress(UserError):
+            self._calibrated()
+
     def _build(self, source: str) -> Build:
         return replace(self._compiler.compile(source), baseline=source in self._baselines)
 
@@ -128,6 +133,10 @@ class SimPrecheck:
     def close(self) -> None:
         if self._judge is not None:
             self._judge.close()
+
+    def warm_up(self) -> None:
+        if self._judge is not None:
+            self._judge.warm_up()
 
     def reject(self, source: str, seed: int) -> Verdict | None:
         """A verdict if the simulator shows the source wrong; None sends it on to the GPU."""

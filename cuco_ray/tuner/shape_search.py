@@ -1,17 +1,18 @@
 """The choice at one shape: time the contenders, tune their run-time knobs, confirm the fastest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cuco_ray.records import Candidate, Verdict
 from cuco_ray.results import ShapeTrial
 from cuco_ray.search import fitness
 from cuco_ray.source import read_knobs, with_knobs
-from cuco_ray.worker.evaluator import Evaluate
+from cuco_ray.worker.evaluator import Depth, Evaluate
 
 _TUNED = 2  # contenders
 _MOST_STEPS = 8  # of all their knobs together
 _REAL_GAIN = 1.01
+_WORTH_A_PROGRAM = 1.03  # each further one takes a long soak, and a place in the export
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,15 @@ class ShapeSearch:
         self._steps = 0
         self.verdicts: dict[KnobVariant, Verdict] = {}  # the latest
 
-    def choose(self, contenders: Sequence[KnobVariant]) -> KnobVariant | None:
-        """None keeps host.cu."""
+    def check(self, variant: KnobVariant) -> None:
+        """For one whose verdict is reported. The others are only skimmed, until one is chosen."""
+        assert variant.source is not None
+        self.verdicts[variant] = self._evaluate(variant.source, Depth.CHECK)
+
+    def choose(
+        self, contenders: Sequence[KnobVariant], in_use: Container[KnobVariant]
+    ) -> KnobVariant | None:
+        """None keeps host.cu. Those `in_use` at other shapes win a near tie."""
         timed = self._ranked([each for each in contenders if self._speedup(each)])
         tunable: dict[int, KnobVariant] = {}
         for variant in timed:
@@ -47,11 +55,14 @@ class ShapeSearch:
                 tunable.setdefault(variant.candidate.id, variant)
         for variant in list(tunable.values())[:_TUNED]:
             self._descend(variant)
-        for variant in self._ranked(self.verdicts):
-            if self._speedup(variant) <= 1 + self._min_gain:
-                break
+
+        def merit(variant: KnobVariant) -> float:
+            return self._speedup(variant) * (_WORTH_A_PROGRAM if variant in in_use else 1)
+
+        gaining = (each for each in self.verdicts if self._speedup(each) > 1 + self._min_gain)
+        for variant in sorted(gaining, key=merit, reverse=True):
             assert variant.source is not None
-            self.verdicts[variant] = verdict = self._evaluate(variant.source, True)
+            self.verdicts[variant] = verdict = self._evaluate(variant.source, Depth.CONFIRM)
             if verdict.confirmed and self._gains(verdict):
                 return variant
         return None
@@ -76,7 +87,7 @@ class ShapeSearch:
         if variant not in self.verdicts:
             if (source := variant.source) is None:
                 return 0.0
-            self.verdicts[variant] = self._evaluate(source, False)
+            self.verdicts[variant] = self._evaluate(source, Depth.SKIM)
         return fitness(self.verdicts[variant]) or 0.0
 
     def _descend(self, centre: KnobVariant) -> None:

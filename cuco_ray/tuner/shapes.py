@@ -1,6 +1,6 @@
 """After the finals: what an export should run at `dims`, and at each of `extra_dims`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from cuco_ray.results import ConfirmedResult, ExtraShape, Summary, write_summary
 from cuco_ray.tuner.outcome import TrialRecord
 from cuco_ray.tuner.resolved_run import ResolvedRun
 from cuco_ray.tuner.shape_search import KnobVariant, ShapeSearch
-from cuco_ray.worker.evaluator import EvaluatorAt
+from cuco_ray.worker.evaluator import Depth, EvaluatorAt
 from cuco_ray.workload import Dims
 
 T = TypeVar("T")
@@ -39,12 +39,14 @@ class ShapeTuner:
             self.note(f"{TUNING_OTHER_SHAPES} {len(extra)} of them.")
         smaller = [dims for dims in extra if size(dims) < size(summary.dims)]
         larger = [dims for dims in extra if dims not in smaller]
+        in_use = {KnobVariant(summary.best.candidate)} if summary.best else set()
         for side in (sorted(smaller, key=size, reverse=True), sorted(larger, key=size)):
             neighbour: list[KnobVariant] = []
             for dims in side:
-                shape = self._tuned_at(dims, [*contenders, *neighbour], summary)
+                shape = self._tuned_at(dims, [*contenders, *neighbour], in_use, summary)
                 if chosen := shape.chosen:
                     neighbour = [KnobVariant(by_id[chosen.id]).changed(chosen.knobs)]
+                    in_use.update(neighbour)
                 shapes = sorted((*summary.extra_shapes, shape), key=lambda s: extra.index(s.dims))
                 write_summary(summary := replace(summary, extra_shapes=tuple(shapes)))
         return summary
@@ -59,7 +61,8 @@ class ShapeTuner:
 
         def judge() -> TrialRecord:
             with self.evaluator_at(summary.dims) as (_, evaluate):
-                return TrialRecord(candidate, evaluate(candidate.source, True), 0, JUDGE_VERSION)
+                verdict = evaluate(candidate.source, Depth.CONFIRM)
+            return TrialRecord(candidate, verdict, 0, JUDGE_VERSION)
 
         try:
             record = self._once(TrialRecord, judge, candidate.source)
@@ -74,16 +77,21 @@ class ShapeTuner:
         return result if wins else None
 
     def _tuned_at(
-        self, dims: Dims, contenders: Sequence[KnobVariant], summary: Summary
+        self,
+        dims: Dims,
+        contenders: Sequence[KnobVariant],
+        in_use: Container[KnobVariant],
+        summary: Summary,
     ) -> ExtraShape:
         def tune() -> ExtraShape:
+            results = summary.overlapped, summary.best
+            reported = [KnobVariant(result.candidate) if result else None for result in results]
             with self.evaluator_at(dims) as (baseline, evaluate):
                 search = ShapeSearch(evaluate, self.run.context.settings.min_gain)
-                chosen = search.choose(contenders)
-            overlapped, best = (
-                search.trial(KnobVariant(result.candidate)).verdict if result else None
-                for result in (summary.overlapped, summary.best)
-            )
+                for variant in filter(None, reported):
+                    search.check(variant)
+                chosen = search.choose(contenders, in_use)
+            overlapped, best = (search.trial(each).verdict if each else None for each in reported)
             return ExtraShape(
                 dims,
                 baseline.ms,

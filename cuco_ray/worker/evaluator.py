@@ -3,16 +3,25 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from enum import Enum, auto
 from functools import cache
 
 from cuco_ray.judge import Judge
 from cuco_ray.judge.runner.gpu import may_stall
-from cuco_ray.records import ALWAYS, Rejection, Verdict
+from cuco_ray.records import ALWAYS, ORDERING_UNCHECKED, Rejection, Verdict
 from cuco_ray.worker.context import EvalContext
 from cuco_ray.workload import Dims
 
-Evaluate = Callable[[str, bool], Verdict]
-"""Takes a source, and whether to confirm it."""
+
+class Depth(Enum):
+    """How far a source goes through the judge."""
+
+    SKIM = auto()  # at least enough to rank it
+    CHECK = auto()
+    CONFIRM = auto()
+
+
+Evaluate = Callable[[str, Depth], Verdict]
 
 EvaluatorAt = Callable[[Dims], AbstractContextManager[tuple[Verdict, Evaluate]]]
 """Takes a shape, and gives host.cu's verdict there too."""
@@ -62,19 +71,26 @@ class LocalEvaluators:
         self._screened_at, self._precheck = context.workload.sim_dims, context.open_precheck()
         if precheck := self._precheck:
             self._screening.enter_context(closing(precheck))
-            self._rejection_of = cache(lambda source: precheck.reject(source, context.seed))
+            pool = self._screening.enter_context(ThreadPoolExecutor(1))
+            self._simulated = cache(lambda text: pool.submit(precheck.reject, text, context.seed))
+            pool.submit(precheck.warm_up)  # beside the start of the GPU's runner
 
-    def _evaluate(self, source: str, confirm: bool) -> Verdict:
+    def _evaluate(self, source: str, depth: Depth) -> Verdict:
         """Only what is confirmed can be exported, so only that goes through the simulator."""
         try:
             build = self._compiler.compile(source)
         except Rejection as rejection:
             return rejection.verdict(self._context.topology.simulated)
-        seed, confirm_above = self._context.seed + confirm, ALWAYS if confirm else None
-        if self._precheck is None or not confirm:
-            return self._judge.evaluate(build, seed, confirm_above)
-        build = self._precheck.vouch_for(build, source)
-        with ThreadPoolExecutor() as pool:
-            simulated = pool.submit(self._rejection_of, source)
-            verdict = self._judge.evaluate(build, seed, confirm_above)
-            return simulated.result() or verdict
+        seed = self._context.seed
+        if depth is Depth.SKIM:
+            return self._judge.skim(build, seed)
+        if depth is Depth.CHECK:
+            return self._judge.evaluate(build, seed)
+        if self._precheck is None:
+            return self._judge.evaluate(build, seed + 1, ALWAYS)
+        simulated = self._simulated(source)
+        if ORDERING_UNCHECKED in build.notes:
+            simulated.result()
+            build = self._precheck.vouch_for(build, source)
+        verdict = self._judge.evaluate(build, seed + 1, ALWAYS)
+        return simulated.result() or verdict

@@ -64,6 +64,9 @@ class FakeJudge:
         verdict = replace(verdict, launch_mode=mode or verdict.launch_mode)
         return Calibration(f"HOME={os.environ['HOME']}", 4, verdict, 0.8, 1.34)
 
+    def skim(self, build: Build, seed: int) -> Verdict:
+        return self.evaluate(build, seed)
+
     def evaluate(self, build: Build, seed: int, confirm_above: float | None = None) -> Verdict:
         source = build.library.decode()
         if "// hangs" in source:

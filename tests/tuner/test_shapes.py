@@ -88,6 +88,13 @@ def test_each_shape_gets_what_is_fastest_and_confirmed_there(run_at):
     assert SizedJudge.evaluations == before
 
 
+@pytest.mark.parametrize(("n", "knobs"), [(720, {}), (600, {"cuts": 2})])
+def test_a_shape_gets_a_program_of_its_own_only_for_a_clear_gain(run_at, n, knobs):
+    (shape,) = run_at(n)[1]["extra_shapes"]
+    assert max(shape["trials"], key=lambda trial: trial["speedup"])["knobs"] == {"cuts": 2}
+    assert shape["chosen"]["knobs"] == knobs
+
+
 @pytest.mark.parametrize(
     ("remark", "name"), [("// fast", "overlapped.cu"), ("// fast\n// baseline only", "cut")]
 )

@@ -11,7 +11,7 @@ from cuco_ray.judge import Judge
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.records import Status
 from cuco_ray.topology import Topology
-from cuco_ray.worker.evaluator import LocalEvaluators
+from cuco_ray.worker.evaluator import Depth, LocalEvaluators
 from cuco_ray.workload import load_workload
 from tests.fakes.context import FakeContext, FakeJudge
 from tests.fakes.landscape import rejected
@@ -32,6 +32,8 @@ def test_a_moved_judge_checks_and_times_at_the_new_shape_and_so_does_its_next_ru
         half_ms = judge.move_to(half := {**workload.dims, "n": 2048}).ms
         assert whole_ms - half_ms == pytest.approx(2048 * 4 / topology.link_bytes_per_ms, rel=0.15)
         assert judge.evaluate(wrong, 1).status is Status.WRONG_RESULT
+        assert judge.skim(wrong, 1).status is Status.WRONG_RESULT
+        assert judge.skim(host, 1).ms == pytest.approx(half_ms, rel=0.01)
         judge.close()
         verdict = judge.evaluate(replace(host, baseline=True), 1)
     assert half in verdict.shapes
@@ -57,7 +59,7 @@ def watched():
                 calls.append(("simulate", source))
                 return rejected() if "races" in source else None
 
-            return SimpleNamespace(reject=reject, vouch_for=lambda build, _: build, close=list)
+            return SimpleNamespace(reject=reject, warm_up=list, close=list)
 
     workload = load_workload(EXAMPLE, topology := Topology("shared"), {"n": 50_000})
     with closing(LocalEvaluators(Context(workload, topology, SETTINGS, 0))) as evaluators:
@@ -76,7 +78,7 @@ def test_a_confirmation_takes_the_simulators_word_too_once_for_each_source(watch
     at, calls = watched
     for n in (9000, 8000):
         with at(n) as (_, evaluate):
-            assert evaluate("// fast, races", False).verified
-            assert not evaluate("// fast, races", True).verified
-            assert evaluate("// fast", True).confirmed
+            assert evaluate("// fast, races", Depth.CHECK).verified
+            assert not evaluate("// fast, races", Depth.CONFIRM).verified
+            assert evaluate("// fast", Depth.CONFIRM).confirmed
     assert [what for call, what in calls if call == "simulate"] == ["// fast, races", "// fast"]

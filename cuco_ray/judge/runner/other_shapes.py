@@ -12,6 +12,7 @@ from cuco_ray.workload import Dims
 
 _NARROW = 1.02  # an interval's upper end over its lower
 _MOST_TIMINGS = 4
+_BRIEFLY = "it was checked in one round only"
 
 
 class MultiShapeRunner(StageRunner):
@@ -22,6 +23,20 @@ class MultiShapeRunner(StageRunner):
         self._soaked.clear()
         self._harness.step_s = 0
         return self._time_baseline(())
+
+    def skim(self, build: Build, seed: int, mode: LaunchMode) -> Verdict:
+        """One checked round and a short timing: enough to rank a build, and not to run it."""
+
+        def check_and_time() -> Verdict:
+            self._enter(Stage.CHECK)
+            self._run_checked(program, [Round(self._schedule.full, gated=True)])
+            self._enter(Stage.TIME)
+            host, own = self._time(self._turns(build, program), self._settings.time_rounds)
+            return replace(self._verified([_BRIEFLY], host, own), launch_mode=mode)
+
+        self._mode = mode
+        with self._loaded(build, seed) as program:
+            return self._judged(check_and_time)
 
     def sweep(
         self,
