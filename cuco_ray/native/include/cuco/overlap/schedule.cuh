@@ -107,6 +107,7 @@ class Schedule {
       if (sum_.bytes && is_resident && whole.whole_.empty() && !whole.axes_.empty() &&
           whole.names_[0] == 0) {
         sum_.block_bytes = overlap::block_bytes_of(sum_, whole.axes_[0]);
+        sum_.prefetch = overlap::prefetch_of(sum_, whole.axes_[0]);
         if (sum_.block_bytes) return kernel(shape, r_->stream, std::exchange(sum_, {}), args...);
       }
     }

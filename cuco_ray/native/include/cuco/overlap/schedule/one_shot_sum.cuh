@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cuco/overlap/schedule/memory.cuh>
+#include <cuco/overlap/schedule/prefetch.cuh>
 
 namespace cuco {
 
@@ -35,6 +36,7 @@ struct OneShotSum {
   ncclWindow_t window = nullptr;
   size_t offset = 0, capacity = 0;  // of the state and the inboxes after it; an inbox's words
   Watch watch{};
+  overlap::Prefetch prefetch{};  // of the kernel's other inputs
 
   // Of the workspace, for the state and the inboxes of a team of so many.
   static size_t bytes_to_reserve(size_t workspace_bytes, int team) {
@@ -53,17 +55,22 @@ struct OneShotSum {
     const unsigned end = cdiv(least(bytes, (blockIdx.x + 1) * block_bytes), 4);
     volatile State& state = *static_cast<State*>(ncclGetLocalPointer(window, offset));
     const uint64_t parities = state.parities;
-    if (blockIdx.x * block_bytes < bytes) {
+    const unsigned own_bytes = least(block_bytes, bytes - least(bytes, blockIdx.x * block_bytes));
+    int fetched = 0;
+    if (own_bytes) {
       detail::with_format(format, [&](auto* type) {
         using T = std::remove_pointer_t<decltype(type)>;
         if constexpr (sizeof(T) > 1) {
           const unsigned step = kDepth * threads;
           for (unsigned at = first; at < end; at += step) send<T>({at, threads, end}, parities);
+          fetched = prefetch.run(thread, threads);
           for (unsigned at = first; at < end; at += step) add<T>({at, threads, end}, parities);
         }
       });
     }
-    __syncthreads();
+    __syncthreads_or(fetched);
+    // Stores leave nothing in L1.
+    __syncthreads_or(overlap::fetch(result + blockIdx.x * block_bytes, own_bytes, thread, threads));
     // The last block to get here knows that all have read the parities.
     if (thread || atomicAdd(const_cast<unsigned*>(&state.finished_blocks), 1u) + 1 < gridDim.x)
       return;
@@ -230,6 +237,10 @@ inline unsigned block_bytes_of(const OneShotSum& sum, const Axis& x) {
   }
   const bool covers = share % 4 == 0 && share * x.extent >= sum.bytes;
   return covers && share <= int64_t(OneShotSum::kMostBytes) ? share : 0;
+}
+
+inline Prefetch prefetch_of(const OneShotSum& sum, const Axis& x) {
+  return Prefetch::of(x, region(sum.result, sum.bytes, true));
 }
 
 }  // namespace overlap
