@@ -3,8 +3,8 @@
     python -m benchmarks.export_sizes [--tuning RUN] [RUN ...]
 
 Each RUN is a finished search of a tensor-parallel workload on the shared GPU. Without any, it first
-searches all four, on one node and at 200 Gb/s. An export from two nodes is also moved to one, where
-there is no run from there. `--tuning` tunes seven more sizes in a copy of that run.
+searches all four, on one node and at 200 Gb/s. An export from two nodes is also moved to one.
+`--tuning` tunes seven more sizes in a copy of that run.
 """
 
 import argparse
@@ -133,12 +133,10 @@ def cases_of(runs: Sequence[Path], scratch: Path, targets: Targets) -> list[Case
             case.exports["planted"] = with_planted_fault(run, scratch / "planted")
         cases[str(case)] = case
         exported.append((run, case))
-    has_moved = False
     for run, case in exported:
         one_node = case_at(run, nodes=1, ranks_per_node=case.topology.world)
-        if case.topology.nodes > 1 and not (has_moved and str(one_node) in cases):
+        if case.topology.nodes > 1:
             cases.setdefault(str(one_node), one_node).exports["moved"] = case.exports["own"]
-            has_moved = True
     return list(cases.values())
 
 

@@ -19,9 +19,9 @@ moe_dispatch_combine:
   - packed
   - per_expert
 ring_attention:
-  - stream_split
   - stream_split streams=2
+  - stream_split chunks=1,granularity=per_peer
+  - stream_split chunks=1,granularity=per_peer,streams=2
   - tile_fused
   - packed
   - packed chunks=1,granularity=per_peer
-  - packed chunks=4
