@@ -130,6 +130,8 @@ class TrialStore:
             """An earlier winner may stand on this verdict alone."""
             holders = self._recorder.outcome.best, self._recorder.outcome.best_uncompressed
             is_holder = any(holder and holder.candidate.id == id for holder in holders)
+            if self._pipeline.simulated and not is_holder:  # its clock has no noise to rank anew
+                return self._read(id).verdict
             return await confirm(id, ALWAYS if is_holder else IN_A_HEAT)
 
         async def choose(kinds: Container[_Kind], finalists: int) -> int | None:
