@@ -20,8 +20,9 @@ moe_dispatch_combine:
   - per_expert
 ring_attention:
   - stream_split streams=2
-  - stream_split chunks=1,granularity=per_peer
   - stream_split chunks=1,granularity=per_peer,streams=2
   - tile_fused
+  - tile_fused own_first=1
+  - tile_fused own_first=1,piece_size=2
   - packed
   - packed chunks=1,granularity=per_peer

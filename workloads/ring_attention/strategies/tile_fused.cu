@@ -2,6 +2,9 @@
 // block of its head in one go and its sums never leave the registers. Keys are loaded as soon as
 // the count of posts says that their piece is here.
 //
+// The first head has to wait for all its hops. With `own_first`, a launch of its own attends to the
+// rank's own block meanwhile, at the cost of storing the sums once.
+//
 // `comm_blocks` blocks do nothing but relay the pieces. With none, spare warps of the others do.
 #include <algorithm>
 
@@ -20,6 +23,7 @@ struct Directive {
   static constexpr auto granularity = cuco::Granularity::per_chunk;
   static inline int piece_size = 1;  // one of: 1 2 8 16
   static inline int lag = 1;  // one of: 1 2 4
+  static inline int own_first = 0;  // one of: 0 1
   static inline int comm_blocks = 0;  // one of: 0 1 4
   // require: (granularity == per_chunk) == (piece_size <= 2)  # heads, or else tiles of keys
   // require: backend != gin or comm_blocks <= 1  # only stores take more blocks
@@ -32,21 +36,23 @@ using Exchange = cuco::Exchange<Directive>;
 
 // A block travels in pieces of `piece_size` heads or tiles of keys. In turn t, each rank sends
 // piece t - lag * hop of every hop, last hop first. The lag lets a piece arrive before it is due
-// to leave, so that the link stays busy.
+// to leave, so that the link stays busy. The `early` hops, none or one, come before all turns.
 struct Timetable {
-  int piece_rows, pieces, lag;
+  int piece_rows, pieces, lag, early;
 
   explicit Timetable(const cuco::AttentionOperands& o)
       : piece_rows(Directive::piece_size * (Directive::granularity == cuco::Granularity::per_tile
                                                 ? Attention::tile_k
                                                 : std::max(o.tokens, 1))),
         pieces(cuco::cdiv(o.block_rows(), piece_rows)),
-        lag(Directive::lag) {}
+        lag(Directive::lag),
+        early(Directive::own_first) {}
 
   // How many posts a rank that sends `hops` hops has made once this piece has left.
   __device__ int posts(int piece, int hop, int hops) const {
-    int count = 0;
-    for (int h = 0; h < hops; ++h) {
+    if (hop < early) return piece + 1;
+    int count = early * pieces;
+    for (int h = early; h < hops; ++h) {
       count += min(max(piece + lag * (hop - h) + (h >= hop), 0), pieces);
     }
     return count;
@@ -55,14 +61,15 @@ struct Timetable {
 
 template <typename Crew>
 __device__ void relay(Crew crew, cuco::Share crews, const Exchange& exchange,
-                      const cuco::KvRing& ring, Timetable table) {
+                      const cuco::KvRing& ring, Timetable table, cuco::Span blocks) {
   if (!exchange.by_stores(ring.next)) crews.count = 1;  // a GIN put needs no help
   if (crews.index >= crews.count) return;
   __shared__ bool completes_piece;
 
-  for (int turn = 0; turn < table.pieces + table.lag * (ring.sends - 1); ++turn) {
-    for (int hop = ring.sends - 1; hop >= 0; --hop) {
-      const int piece = turn - table.lag * hop, row = piece * table.piece_rows;
+  const int first = blocks.first, last = min(ring.sends, first + blocks.count) - 1;
+  for (int turn = 0; turn < table.pieces + table.lag * (last - first); ++turn) {
+    for (int hop = last; hop >= first; --hop) {
+      const int piece = turn - table.lag * (hop - first), row = piece * table.piece_rows;
       if (piece < 0 || piece >= table.pieces) continue;
       if (hop > 0) exchange.await(crew, ring.previous, table.posts(piece, hop - 1, ring.receives));
 
@@ -90,7 +97,7 @@ __global__ void __launch_bounds__(Attention::threads, 1)
                      const __grid_constant__ cuco::KvRing ring, Timetable table, int comm_blocks) {
   const cuco::Share block = cuco::this_block();
   if (block.index < comm_blocks) {
-    return relay(ncclCoopCta(), {block.index, comm_blocks}, exchange, ring, table);
+    return relay(ncclCoopCta(), {block.index, comm_blocks}, exchange, ring, table, problem.blocks);
   }
 
   int seen = 0;
@@ -103,7 +110,7 @@ __global__ void __launch_bounds__(Attention::threads, 1)
     return true;
   };
   const auto aside = [&](auto crew) {
-    if (comm_blocks == 0) relay(crew, block, exchange, ring, table);
+    if (comm_blocks == 0) relay(crew, block, exchange, ring, table, problem.blocks);
   };
   Attention::run(problem, {block.index - comm_blocks, block.count - comm_blocks}, gate, aside);
 }
@@ -115,9 +122,15 @@ extern "C" void cuco_step(cuco::Rank& r) {
   const int comm_blocks = cuco::least(Directive::comm_blocks, r.sm_count - 1);
 
   exchange.open(r.stream, ring.sends * table.pieces);
-  cuco::launch_persistent<Attention>(attend_and_relay, r.sm_count, r.stream,
-                                     Attention::problem(r, ring.operands), exchange, ring, table,
-                                     comm_blocks);
+  const int all = ring.operands.all_blocks;
+  for (const cuco::Span blocks : {cuco::Span{0, table.early}, {table.early, all - table.early}}) {
+    if (blocks.count == 0) continue;
+    cuco::AttentionOperands part = ring.operands;
+    part.blocks = blocks;
+    cuco::launch_persistent<Attention>(attend_and_relay, r.sm_count, r.stream,
+                                       Attention::problem(r, part), exchange, ring, table,
+                                       comm_blocks);
+  }
   exchange.close(r.stream);
 }
 // EVOLVE-BLOCK-END
