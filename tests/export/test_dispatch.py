@@ -99,6 +99,12 @@ def test_a_program_that_cannot_run_here_is_left_out(call):
     assert "pools: 0" in log
 
 
+def test_a_program_that_only_launches_faster_gives_way_to_host_cu(call):
+    ran, log = call(3000, [1000], TWO_NODES, FAULT="host launches slowly")
+    assert ran == [HOST]
+    assert "at n=1000, host.cu runs: the best other is 0." in log
+
+
 def test_a_program_can_be_forced(call):
     assert call(3000, [1, 3000], CUCO_PROGRAM="1")[0] == [LSA, LSA]
     assert "error: CUCO_PROGRAM must be" in call(3000, [1], CUCO_PROGRAM="3")[1]

@@ -22,6 +22,12 @@ FAULTS = """
   if (fault == "slow" && r.rank == 1 && n < 500) pause_for<<<1, 1, 0, r.stream>>>(900);
   if (fault == "throws" && r.rank == 1 && n > 2000) throw std::length_error("no room");
 """
+WAITS = """
+  const bool is_aside = std::string("host launches slowly") == std::getenv("FAULT");
+  const cudaStream_t waited = is_aside ? r.side_stream(0) : r.stream;
+  pause_for<<<1, 1, 0, waited>>>(400);
+  cudaStreamSynchronize(waited);
+"""
 AT_ONE = """
   const bool is_faulty = std::string("at one") == std::getenv("FAULT");
   if (is_faulty && n == 1) cudaMemsetAsync(y, 0x7f, 4, r.stream);
@@ -53,11 +59,10 @@ def plain_workload():
 def workload_of_three():
     plain = plain_workload()
     in_group = keeping(plain.host.replace("r.comm", 'r.group("all").comm'), "host keeps")
-    waits = PAUSING.format(400) + "\n  cudaStreamSynchronize(r.stream);"
     return replace(
         plain,
         groups=(GroupLayout("all", "world"),),
-        host=ending_with(in_group, waits, KEPT),
+        host=ending_with(in_group, WAITS, KEPT),
         buffers=(*plain.buffers, Buffer("spare", Role.SCRATCH, "float32", ("n",))),
         limits=Limits(sms=4, workspace_mb=1),
     )

@@ -172,7 +172,7 @@ void Dispatcher::try_programs() {
         }
         continue;
       }
-      const double own = results[kHost].ms / results[p].ms;
+      const double own = results[p].speedup_over(results[kHost]);
       if (own >= kLeastGain) point.gaining |= only(p);
       if (own >= kLeastGain && own > speedup) point.fastest = p;
       speedup = std::max(speedup, own);

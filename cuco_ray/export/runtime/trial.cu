@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kDraws = 2;  // the second shows a result that is left over from the first
 constexpr int kTimings = 5, kStepsTimed = 4;
+constexpr double kLongestHoldMs = 20;
 constexpr int kThreads = 128, kMostBlocks = 256;
 constexpr double kWorstElement = 16;  // times the tolerance
 constexpr size_t kMoveBytes = 256;  // it keeps the alignment by which cuBLAS chooses a kernel
@@ -45,6 +46,15 @@ __global__ void compare(const T* got, const T* expected, size_t count, Differenc
 }
 
 __global__ void stamp(uint64_t* ns) { *ns = detail::now_ns(); }
+
+__global__ void hold(uint64_t ns) {
+  for (const uint64_t start = detail::now_ns(); detail::now_ns() - start < ns;) __nanosleep(20000);
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
 
 template <typename Body>
 void with_type(Type type, Body body) {
@@ -88,12 +98,17 @@ class Trial {
   }
 
   // Runs so many steps on a draw's inputs. Returns the slowest rank's milliseconds for each.
-  double run(Program& program, int draw, int steps, TrialResult& result) {
+  // While the GPU is held, the host queues them. One more step then brings the ranks together.
+  double run(Program& program, int draw, int steps, TrialResult& result, double hold_ms = 0) {
     fill(draw);
     session_.most(0);
     uint64_t* const stamps = static_cast<uint64_t*>(scratch_);
-    stamp<<<1, 1, 0, stream_>>>(stamps);
     const std::string error = thrown_by([&] {
+      if (hold_ms) {
+        hold<<<1, 1, 0, stream_>>>(uint64_t(1e6 * hold_ms));
+        program.step(pointers_, bytes_, stream_);
+      }
+      stamp<<<1, 1, 0, stream_>>>(stamps);
       for (int i = 0; i < steps; ++i) program.step(pointers_, bytes_, stream_);
     });
     stamp<<<1, 1, 0, stream_>>>(stamps + 1);
@@ -227,15 +242,19 @@ std::vector<TrialResult> run_trial(Session& session, const StepSpec& spec, const
     if (is_in(kHost)) trial.run(*programs[kHost], draw, 1, results[kHost]);
     if (is_in(kHost)) trial.check_outputs(results[kHost], TrialResult::keeps_pointers);
   }
-  std::vector<std::vector<double>> times(programs.size());
+  std::vector<std::vector<double>> launched(programs.size()), queued(programs.size());
   for (int turn = 0; turn < kTimings; ++turn) {
     for (size_t p = 0; p < programs.size(); ++p) {
-      if (is_in(p)) times[p].push_back(trial.run(*programs[p], 0, kStepsTimed, results[p]));
+      if (is_in(p)) launched[p].push_back(trial.run(*programs[p], 0, kStepsTimed, results[p]));
+      if (!is_in(p)) continue;
+      const double hold_ms = std::min(2 * kStepsTimed * launched[p].back(), kLongestHoldMs);
+      queued[p].push_back(trial.run(*programs[p], 0, kStepsTimed, results[p], hold_ms));
     }
   }
   for (size_t p = 0; p < programs.size(); ++p) {
-    std::sort(times[p].begin(), times[p].end());
-    if (is_in(p)) results[p].ms = times[p][kTimings / 2];
+    if (!is_in(p)) continue;
+    results[p].launched_ms = median(launched[p]);
+    results[p].queued_ms = median(queued[p]);
   }
   return results;
 }

@@ -1,15 +1,23 @@
 // Checks and times programs against host.cu at one shape, on random inputs.
 #pragma once
 
+#include <algorithm>
+
 #include "program.h"
 
 namespace cuco::exported {
 
-// All ranks get the same `kind` and `ms`.
+// All ranks get the same `kind` and times.
 struct TrialResult {
   enum Kind { right, wrong, throws, keeps_pointers } kind = right;
   std::string cause;
-  double ms = 0;  // the median of the slowest rank
+  // The slowest rank's median, when each step runs as it is launched and when the host is ahead.
+  double launched_ms = 0, queued_ms = 0;
+
+  // A short step can gain in one of the two ways and lose in the other.
+  double speedup_over(const TrialResult& host) const {
+    return std::min(host.launched_ms / launched_ms, host.queued_ms / queued_ms);
+  }
 };
 
 // Collective, at the session's dims. `programs` starts with host.cu, and its null entries are
