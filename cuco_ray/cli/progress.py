@@ -108,7 +108,7 @@ class Progress(Callback):
 
     def on_finals(self) -> None:
         self._activity = "confirming"
-        self._heading = "\nConfirming the fastest afresh. The leader is timed again for the report"
+        self._heading = "\nConfirming the fastest afresh. The last time is the one reported"
         self._refresh()
 
     @property
