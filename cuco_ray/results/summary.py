@@ -75,7 +75,7 @@ class ShapeTrial:
     name: str
     knobs: Mapping[str, int]  # the run-time knobs whose values are not the candidate's own
     verdict: Verdict
-    gains: bool  # its whole interval is above 1 + judge.min_gain
+    gains: bool  # it was fully checked, and its whole interval is above 1 + judge.min_gain
     lossy: bool = False
 
     def as_json(self) -> dict[str, Any]:

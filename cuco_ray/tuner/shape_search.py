@@ -38,11 +38,11 @@ class ShapeSearch:
         self._evaluate, self._min_gain = evaluate, min_gain
         self._steps = 0
         self.verdicts: dict[KnobVariant, Verdict] = {}  # the latest
+        self._skimmed: set[KnobVariant] = set()
 
     def check(self, variant: KnobVariant) -> None:
         """For one whose verdict is reported. The others are only skimmed, until one is chosen."""
-        assert variant.source is not None
-        self.verdicts[variant] = self._evaluate(variant.source, Depth.CHECK)
+        self._judge(variant, Depth.CHECK)
 
     def choose(
         self, contenders: Sequence[KnobVariant], in_use: Container[KnobVariant]
@@ -55,15 +55,17 @@ class ShapeSearch:
                 tunable.setdefault(variant.candidate.id, variant)
         for variant in list(tunable.values())[:_TUNED]:
             self._descend(variant)
+        # An export may run these up to this size.
+        for variant in timed:
+            if variant in in_use and variant in self._skimmed and self._gains(variant):
+                self.check(variant)
 
         def merit(variant: KnobVariant) -> float:
             return self._speedup(variant) * (_WORTH_A_PROGRAM if variant in in_use else 1)
 
         gaining = (each for each in self.verdicts if self._speedup(each) > 1 + self._min_gain)
         for variant in sorted(gaining, key=merit, reverse=True):
-            assert variant.source is not None
-            self.verdicts[variant] = verdict = self._evaluate(variant.source, Depth.CONFIRM)
-            if verdict.confirmed and self._gains(verdict):
+            if self._judge(variant, Depth.CONFIRM).confirmed and self._gains(variant):
                 return variant
         return None
 
@@ -71,11 +73,17 @@ class ShapeSearch:
         verdict, candidate = self.verdicts[variant], variant.candidate
         brief = replace(verdict, rounds=(), waits=(), spans=())
         knobs = dict(variant.knobs)
-        return ShapeTrial(
-            candidate.id, candidate.name, knobs, brief, self._gains(verdict), candidate.lossy
-        )
+        gains = self._gains(variant) and variant not in self._skimmed
+        return ShapeTrial(candidate.id, candidate.name, knobs, brief, gains, candidate.lossy)
 
-    def _gains(self, verdict: Verdict) -> bool:
+    def _judge(self, variant: KnobVariant, depth: Depth) -> Verdict:
+        assert variant.source is not None
+        self.verdicts[variant] = verdict = self._evaluate(variant.source, depth)
+        (self._skimmed.add if depth is Depth.SKIM else self._skimmed.discard)(variant)
+        return verdict
+
+    def _gains(self, variant: KnobVariant) -> bool:
+        verdict = self.verdicts[variant]
         speedup = verdict.speedup if fitness(verdict) else None
         return speedup is not None and speedup.low > 1 + self._min_gain
 
@@ -85,9 +93,9 @@ class ShapeSearch:
     def _speedup(self, variant: KnobVariant) -> float:
         """0 for one that is illegal or rejected."""
         if variant not in self.verdicts:
-            if (source := variant.source) is None:
+            if variant.source is None:
                 return 0.0
-            self.verdicts[variant] = self._evaluate(source, Depth.SKIM)
+            self._judge(variant, Depth.SKIM)
         return fitness(self.verdicts[variant]) or 0.0
 
     def _descend(self, centre: KnobVariant) -> None:

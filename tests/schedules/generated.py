@@ -33,7 +33,7 @@ def with_knobs(source, chunks=None, **genes):
     return with_directive(source, directive.with_genes(genes))
 
 
-def decoding(ranks, kind="sim", change=lambda host: host):
+def decoding(ranks, kind="sim", change=lambda host: host, more=()):
     """gemm_ar_norm with few tokens. It is also checked at odd sizes, and at many tokens."""
     topology = Topology(kind, 1, ranks)
     workload = load_workload("gemm_ar_norm", topology, {"tokens": 4, "hidden": 256, "ffn": 96})
@@ -41,6 +41,7 @@ def decoding(ranks, kind="sim", change=lambda host: host):
     workload = replace(
         workload,
         host=change(workload.host),
+        buffers=(*workload.buffers, *more),
         sim_dims=workload.dims,
         omitted=("flops", "link_bytes"),
         check_dims=(*workload.check_dims, odd),

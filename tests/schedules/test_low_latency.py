@@ -6,6 +6,7 @@ import pytest
 
 from cuco_ray.build import cuda_target_if_installed
 from cuco_ray.build.nvcc import Nvcc
+from cuco_ray.workload import Buffer, Role
 from tests.schedules.generated import decoding
 from tests.sim.steps import assert_verified
 
@@ -49,6 +50,19 @@ def test_a_kernel_that_reads_other_rows_follows_a_sum_of_its_own():
     with context.open_local_judge() as judge:
         assert_verified(verdict := judge.judge(context.workload.strategies["low_latency"]))
     assert any("sum_in_one_shot" in span.what for span in verdict.spans)
+
+
+def test_what_other_blocks_write_is_not_prefetched():
+    def counting(host):
+        host = host.replace(
+            "int hidden) {\n", "int hidden, int* count) {\n  atomicAdd(count, 1);\n"
+        )
+        return host.replace('("y"), hidden);', '("y"), hidden, r.buffer<int>("count"));')
+
+    context = decoding(2, change=counting, more=(Buffer("count", Role.SCRATCH, "int32", ("1",)),))
+    with context.open_local_judge() as judge:
+        assert_verified(verdict := judge.judge(context.workload.strategies["low_latency"]))
+    assert not any("sum_in_one_shot" in span.what for span in verdict.spans)
 
 
 def test_a_kernel_that_reads_through_the_read_only_cache_is_left_alone():

@@ -95,6 +95,15 @@ def test_a_shape_gets_a_program_of_its_own_only_for_a_clear_gain(run_at, n, knob
     assert shape["chosen"]["knobs"] == knobs
 
 
+def test_only_a_fully_checked_program_counts_as_gaining_at_a_shape(run_at):
+    _, small = run_at(512, 256)[1]["extra_shapes"]
+    cuts = [trial for trial in small["trials"] if trial["name"] == "cut"]
+    assert [trial["knobs"] for trial in cuts if trial["gains"]] == [{}, {"cuts": 2}, {"cuts": 1}]
+    (skimmed,) = (trial for trial in small["trials"] if trial["name"] == "fused")
+    assert skimmed["speedup"] > 1.03
+    assert not skimmed["gains"]
+
+
 @pytest.mark.parametrize(
     ("remark", "name"), [("// fast", "overlapped.cu"), ("// fast\n// baseline only", "cut")]
 )
