@@ -5,19 +5,21 @@ import re
 import resource
 import shutil
 import signal
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 
 import pandas as pd
 import pytest
 
+from cuco_ray.config import load_config
 from cuco_ray.errors import UserError
 from cuco_ray.results.replay_log import TAPE, ReplayLog
 from cuco_ray.tuner.callbacks import Callback
-from cuco_ray.tuner.run import resume
+from cuco_ray.tuner.run import resume, run
 from cuco_ray.util.paths import CONFIGS
 from tests.fakes.context import FakeJudge
-from tests.fakes.inline import inline
+from tests.fakes.inline import InlineBackend, inline
+from tests.fakes.landscape import TOY
 from tests.fakes.messages_server import KEY, Refuse, Say
 from tests.fakes.scripts import DIRECTIVE, diligent, new_code
 
@@ -88,7 +90,24 @@ def test_a_finished_run_can_be_extended(search, evaluations):
     assert after.groupby("generation").size().tolist() == [6, 6, 6, 6]
     assert after.source[before.index].tolist() == before.source.tolist()
     assert after.status[5] == "wrong_result"  # it failed its soak in the first finals
-    assert len(evaluations) == 6 + 3 + 1 + 1  # then the finalists, the winner and overlapped.cu
+    assert len(evaluations) == 6 + 1 + 1 + 1  # then the old winner, the new one and overlapped.cu
+
+
+def test_finalists_are_timed_again_only_where_the_clock_is_noisy(tmp_path, evaluations):
+    class Noisy(InlineBackend):
+        @contextmanager
+        def open_pipeline(self, *arguments):
+            with super().open_pipeline(*arguments) as pipeline:
+                pipeline.simulated = False
+                yield pipeline
+
+    keys = "topology.kind=sim", "proposer=template", "search.generations=3", "search.population=6"
+    counts = []
+    for kind in (InlineBackend, Noisy):
+        evaluations.clear()
+        run(TOY, load_config(overrides=keys), tmp_path / kind.__name__, None, inline(kind=kind))
+        counts.append(len(evaluations))
+    assert counts[1] - counts[0] == 3
 
 
 def test_a_run_finds_its_profile_from_any_folder(search, tmp_path, monkeypatch):
