@@ -68,8 +68,9 @@ class Judge:
         if topology.kind == "shared" and slot is not None:
             raise ValueError("all ranks of a shared GPU are in one runner, so it takes no slot")
         require_replayable(workload, settings)
-        if topology.simulated:  # each rank is held back in turn, and one core runs them all
-            slowdown = max(1.0, topology.world / _QUICK_WORLD) ** 2
+        # Each rank is held back in turn, and one core runs them all.
+        if topology.simulated and topology.world > _QUICK_WORLD:
+            slowdown = (topology.world / _QUICK_WORLD) ** 2
             settings = replace(settings, timeout_s=settings.timeout_s * slowdown)
         self._workload, self._topology, self._settings = workload, topology, settings
         self._seed, self._slot, self._runner_type = seed, slot, runner_type
