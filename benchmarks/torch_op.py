@@ -23,9 +23,9 @@ CALLS = 200
 
 
 def host_us(
-    call: Callable[[], Any], handle: Any, synchronize: Callable[[], None]
+    call: Callable[[], Any], handle: Any, before: Callable[[], None]
 ) -> tuple[float, float]:
-    """Around the C call, and in it. Each call finds the queue empty, so that it never waits."""
+    """Around the C call, and in it."""
     step, inside, added = handle.step, [], []
 
     def timed(*arguments: Any) -> int:
@@ -36,7 +36,7 @@ def host_us(
 
     handle.step = timed
     for _ in range(CALLS):
-        synchronize()
+        before()
         start = time.perf_counter()
         call()
         added.append(time.perf_counter() - start - inside[-1])
@@ -100,7 +100,12 @@ def main(name: str) -> None:
     outputs = op(*args)
     outputs = [outputs] if torch.is_tensor(outputs) else list(outputs)
     (prepared,) = op._launches.values()
-    times = {way: host_us(f, prepared.handle, torch.cuda.synchronize) for way, f in ways.items()}
+    paces = {"back to back": lambda: None, "after a wait for the GPU": torch.cuda.synchronize}
+    times = {
+        f"{way}, {pace}": host_us(call, prepared.handle, before)
+        for pace, before in paces.items()
+        for way, call in ways.items()
+    }
     least = least_us(outputs, args[: len(op.inputs)])
     is_first, targets = dist.get_rank() == 0, Targets("shared GPU" if is_shared else "measured")
     package.close()
