@@ -20,12 +20,13 @@ from benchmarks.harness import Targets
 
 MOST_US = 15
 CALLS = 200
+BURSTS = {"back to back": 20, "after a wait for the GPU": 1}  # a longer one would fill the queue
 
 
-def host_us(
-    call: Callable[[], Any], handle: Any, before: Callable[[], None]
-) -> tuple[float, float]:
+def host_us(call: Callable[[], Any], handle: Any, burst: int) -> tuple[float, float]:
     """Around the C call, and in it."""
+    import torch
+
     step, inside, added = handle.step, [], []
 
     def timed(*arguments: Any) -> int:
@@ -35,8 +36,9 @@ def host_us(
         return status
 
     handle.step = timed
-    for _ in range(CALLS):
-        before()
+    for number in range(CALLS):
+        if number % burst == 0:
+            torch.cuda.synchronize()
         start = time.perf_counter()
         call()
         added.append(time.perf_counter() - start - inside[-1])
@@ -100,10 +102,9 @@ def main(name: str) -> None:
     outputs = op(*args)
     outputs = [outputs] if torch.is_tensor(outputs) else list(outputs)
     (prepared,) = op._launches.values()
-    paces = {"back to back": lambda: None, "after a wait for the GPU": torch.cuda.synchronize}
     times = {
-        f"{way}, {pace}": host_us(call, prepared.handle, before)
-        for pace, before in paces.items()
+        f"{way}, {pace}": host_us(call, prepared.handle, burst)
+        for pace, burst in BURSTS.items()
         for way, call in ways.items()
     }
     least = least_us(outputs, args[: len(op.inputs)])
