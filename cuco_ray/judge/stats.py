@@ -1,6 +1,7 @@
 """From timed rounds to a figure with an interval."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +9,10 @@ from cuco_ray.records import Speedup
 
 _RESAMPLES = 2000
 _DISTURBED, _TRIES = 1.25, 3
+_NARROW = 1.02  # an interval's upper end over its lower
+_MOST_TIMINGS = 8
+
+T = TypeVar("T")
 
 Rounds = Sequence[Sequence[float]]
 """Milliseconds, by round and rank."""
@@ -31,6 +36,25 @@ def speedup(baseline: Rounds, candidate: Rounds) -> Speedup:
     low, high = np.quantile(before / after, [0.025, 0.975])
     value = step_ms(baseline) / step_ms(candidate)
     return Speedup(value, min(float(low), value), max(float(high), value))
+
+
+def counterbalanced(
+    take_turns: Callable[[list[T]], Sequence[Rounds]], programs: list[T]
+) -> tuple[Rounds, Rounds]:
+    """The baseline's rounds and the candidate's, until the speedup's interval is narrow.
+
+    Each goes first as often: odd and even rounds can differ by 2 us, whatever runs in them.
+    """
+    baseline: list[Sequence[float]] = []
+    candidate: list[Sequence[float]] = []
+    for _ in range(_MOST_TIMINGS):
+        for order in (1, -1):
+            theirs, ours = take_turns(programs[::order])[::order]
+            baseline += theirs
+            candidate += ours
+        if (found := speedup(baseline, candidate)).high <= _NARROW * found.low:
+            break
+    return baseline, candidate
 
 
 def undisturbed(measure: Callable[[], Sequence[Rounds]], usual_ms: float) -> Sequence[Rounds]:

@@ -47,3 +47,15 @@ def test_disturbed_rounds_are_measured_again(tries, kept):
     remaining = iter(tries)
     assert stats.undisturbed(lambda: next(remaining), usual_ms=1.08) is kept
     assert next(remaining, None) is None
+
+
+@pytest.mark.parametrize("gain", [1, 2])
+def test_a_delay_in_every_other_round_favours_neither_program(gain):
+    rng = np.random.default_rng(0)
+
+    def take_turns(times):
+        first, second = times
+        return [rng.normal(ms, 0.8, (24, 1)).tolist() for ms in (first, second + 2)]
+
+    found = stats.speedup(*stats.counterbalanced(take_turns, [50 * gain, 50]))
+    assert found.value == pytest.approx((50 * gain + 1) / 51, rel=0.015)

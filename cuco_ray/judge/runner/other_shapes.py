@@ -10,8 +10,6 @@ from cuco_ray.judge.runner.stages import StageRunner
 from cuco_ray.records import Build, LaunchMode, Stage, Verdict
 from cuco_ray.workload import Dims
 
-_NARROW = 1.02  # an interval's upper end over its lower
-_MOST_TIMINGS = 4
 _BRIEFLY = "it was checked in one round only"
 
 
@@ -72,13 +70,10 @@ class MultiShapeRunner(StageRunner):
         for gated in (True, False):
             self._run_checked(program, [Round(self._schedule.full, gated=gated)])
         self._enter(Stage.TIME)
-        count = self._settings.confirm_rounds if self._platform.noisy else 1
-        host: list[Sequence[float]] = []
-        own: list[Sequence[float]] = []
-        for _ in range(_MOST_TIMINGS):
-            theirs, ours = self._take_turns(self._turns(build, program), count, None)
-            host, own = [*host, *theirs], [*own, *ours]
-            if (speedup := stats.speedup(host, own)).high <= _NARROW * speedup.low:
-                break
+        turns, half = self._turns(build, program), self._settings.confirm_rounds // 2
+        if self._platform.noisy:
+            host, own = stats.counterbalanced(lambda two: self._take_turns(two, half, None), turns)
+        else:
+            host, own = self._take_turns(turns, 1, None)
         self._require_possible(own)
         return replace(self._verified(build.notes, host, own), launch_mode=self._mode)

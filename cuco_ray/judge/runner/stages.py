@@ -414,7 +414,7 @@ class StageRunner:
         each = [(turn.program, replace(timed, replayed=turn.replayed)) for turn in turns]
         timings: dict[_Turn, list[RoundTiming]] = {turn: [] for turn in turns}
         # Beside a candidate, the baseline needs no inputs of its own.
-        trusted = self._baseline if turns[-1].program != self._baseline else None
+        trusted = self._baseline if any(t.program != self._baseline for t in turns) else None
         for batch in self._harness.run(each * rounds, hostile=False, trusted=trusted):
             for result in batch:
                 if result.program == checked:
