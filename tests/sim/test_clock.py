@@ -6,6 +6,7 @@ import pytest
 
 from cuco_ray.errors import UserError
 from cuco_ray.judge import LocalJudge
+from cuco_ray.judge.recording import record_step
 from cuco_ray.judge.runner.sim import platform, read_profile, scales
 from cuco_ray.judge.settings import JudgeSettings
 from cuco_ray.source import read_directive, with_directive
@@ -89,6 +90,15 @@ def test_arithmetic_on_the_cuda_cores_is_not_free(judge_on):
     assert verdict.ms > at_the_cores_rate_ms
 
 
+def test_a_gemm_with_few_tiles_splits_its_depth_among_the_sms():
+    def compute_ms(m, k):
+        workload = load_workload("gemm_allgather", TOPOLOGY, {"m": m, "n": 256, "k": k})
+        return record_step(workload, TOPOLOGY).ops[0][0].ms
+
+    assert compute_ms(256, 16384) < 2.5 * compute_ms(256, 2048)
+    assert compute_ms(8192, 16384) > 6 * compute_ms(8192, 2048)
+
+
 def test_a_sleep_adds_its_own_length(judge):
     awake, asleep = (judge.judge(kernel(f"__nanosleep({ns});")).ms for ns in (0, 300_000))
     assert asleep - awake == pytest.approx(0.3, abs=1e-3)
@@ -105,10 +115,16 @@ def test_another_profile_gives_other_times(judge_on):
         assert a100.judge(GEMM.host).ms > 1.1 * judge_on(*TWO_NODES).judge(GEMM.host).ms
 
 
-def test_a_nodes_gpu_is_a_whole_one_with_nvlink():
-    whole, in_node = read_profile("h100_whole"), read_profile("h100_node")
-    differing = {key for key in whole if whole[key] != in_node[key]}
-    assert differing == {"name", "node_gbytes", "collective_node_gbytes", "collective_blocks"}
+@pytest.mark.parametrize(
+    ("base", "derived", "keys"),
+    [
+        ("h100_whole", "h100_node", {"node_gbytes", "collective_node_gbytes", "collective_blocks"}),
+        ("h100", "h200", {"memory_gib", "memory_gbytes"}),
+    ],
+)
+def test_a_derived_profile_differs_only_where_it_says(base, derived, keys):
+    theirs, own = read_profile(base), read_profile(derived)
+    assert {key for key in theirs if theirs[key] != own[key]} == {"name", *keys}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ constexpr Time kModelledBlockStart = 500 * kNs;
 constexpr Time kRequest = 200 * kNs;  // a load's latency, with about three in flight
 constexpr int kWarp = 32;
 constexpr uint64_t kMostWaves = 8;  // beyond them, one modelled block stands for several
+constexpr int64_t kLeastDepth = 2048;  // of each part, when cuBLAS splits k among idle SMs
 
 struct TileChoice {
   int m, n;
@@ -59,11 +60,17 @@ std::unique_ptr<Grid> modelled_grid(const Grid& kernel, KernelWork work) {
 GemmPlan plan_gemm(TimedSize size, size_t element_bytes, double flop_time, int sms) {
   const double flop = flop_time / profile.flop_scale;
   const double operand = double(std::max(size.m, size.n)) * size.k * size.batches * element_bytes;
-  GemmPlan best{0, 0, Time(operand * profile.memory_byte / profile.byte_scale)};
+  const double byte_time = profile.memory_byte / profile.byte_scale;
+  GemmPlan best{0, 0, Time(operand * byte_time)};
   double least = INFINITY;
   for (const auto& [m, n, efficiency] : kTileChoices) {
-    const uint64_t tiles = size.batches * ((size.m - 1) / m + 1) * ((size.n - 1) / n + 1);
-    const double each = 2.0 * m * n * size.k * flop / efficiency;
+    const int64_t outputs = size.batches * ((size.m - 1) / m + 1) * ((size.n - 1) / n + 1);
+    const int64_t parts = std::max<int64_t>(1, std::min(sms / outputs, size.k / kLeastDepth));
+    const uint64_t tiles = outputs * parts;
+    // A second kernel adds the parts up, which are stored and loaded in float32.
+    const double sums = 2.0 * sizeof(float) * size.m * size.n * size.batches * parts;
+    const double adding = parts > 1 ? profile.launch + sums * byte_time : 0;
+    const double each = 2.0 * m * n * size.k * flop / efficiency / parts + adding;
     const double total = ((tiles - 1) / sms + 1) * each;
     if (total < least) least = total, best.tiles = tiles, best.tile_time = each;
   }

@@ -32,7 +32,7 @@ struct GemmPlan {
   Time ramp;  // before the first wave, while the larger operand comes from memory
 };
 
-// Picks the tile that finishes first on `sms` SMs, as cuBLAS's heuristics try to.
+// Picks the tile and split of k that finish first on `sms` SMs, as cuBLAS's heuristics try to.
 GemmPlan plan_gemm(TimedSize size, size_t element_bytes, double flop_time, int sms);
 
 }  // namespace cuco::sim
