@@ -43,7 +43,7 @@ def counterbalanced(
 ) -> tuple[Rounds, Rounds]:
     """The baseline's rounds and the candidate's, until the speedup's interval is narrow.
 
-    Each goes first as often: odd and even rounds can differ by 2 us, whatever runs in them.
+    Each goes first as often: odd and even rounds can differ by 3 us, whatever runs in them.
     """
     baseline: list[Sequence[float]] = []
     candidate: list[Sequence[float]] = []

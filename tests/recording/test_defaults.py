@@ -137,3 +137,18 @@ def test_a_size_that_is_no_power_of_a_dim_is_timed_at_its_own_length(tmp_path):
     workload = with_derived_defaults(load_workload(tmp_path, TOPOLOGY), TOPOLOGY)
     for dims in (workload.dims, workload.sim_dims):
         assert evaluate(workload.cost.link_bytes, dims) == 4 << dims["bits"]
+
+
+def test_sim_dims_keep_the_factors_of_two_that_rounding_can(tmp_path):
+    (tmp_path / "workload.yaml").write_text(
+        "dims: {height: 1080, width: 1920}\ncheck_dims: [{height: 7, width: 11}]\nbuffers:\n"
+        "  x: {role: input, dtype: float32, shape: [height, width]}\n"
+        "  y: {role: output, dtype: float32, shape: [height, width]}\n"
+    )
+    (tmp_path / "host.cu").write_text("""#include <cuco/step.cuh>
+    extern "C" void cuco_step(cuco::Rank& r) {
+      ncclAllReduce(r.buffer<float>("x"), r.buffer<float>("y"), r.dim("height") * r.dim("width"),
+                    ncclFloat, ncclSum, r.comm, r.stream);
+    }""")
+    dims = with_derived_defaults(load_workload(tmp_path, TOPOLOGY), TOPOLOGY).sim_dims
+    assert (dims["height"], dims["width"]) == (136, 256)  # halving alone gives 135 and 240

@@ -19,6 +19,7 @@ _USUAL_BYTES, _MOST_BYTES = 256 << 10, 4 << 20  # of a rank's buffers at sim_dim
 _LEAST_SIZE = 16
 _MOST_MISFIT = 0.05  # of a cost at sim_dims
 _USEFUL_SHARE = 0.75  # of the work, that a halving may leave
+_MOST_ROUNDING = 1 / 15  # of a size at sim_dims
 _MOST_EXCESS = 1.3  # of a dim's share of a flat buffer at sim_dims, over that at the timed shape
 
 
@@ -137,6 +138,23 @@ def simulated_shape(space: ShapeSpace, timed: Trace, traces: Sequence[Trace]) ->
             if not (smaller := _halve_one(space, dims, names, least)):
                 break
             dims = smaller
+    return _aligned(space, full, dims)
+
+
+def _aligned(space: ShapeSpace, full: Dims, dims: Dims) -> Dims:
+    """Gives sizes back the factors of two that halving took, as far as rounding can.
+
+    Without them a block lies across two rows or frames, and ties parts of the step that are apart.
+    """
+    for name, sizes in space.ranges.items():
+        size, factor = dims[name], full[name] & -full[name]
+        while factor > 1:
+            near = round(size / factor) * factor
+            is_near = near in sizes and abs(near - size) <= _MOST_ROUNDING * size
+            if is_near and space.allows(rounded := space.resized(dims, {name: near})):
+                dims = rounded
+                break
+            factor //= 2
     return dims
 
 
